@@ -1,0 +1,44 @@
+"""What the benchmarks share: the data folder, timing, peers in R, and the table of results."""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+ONE_THREAD = {name: "1" for name in ("GPTOOLS_CORES", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")}
+
+
+def shared() -> Path:
+    """The folder of real data and reference results."""
+    if "GPTOOLS_SHARED" not in os.environ:
+        sys.exit("Set GPTOOLS_SHARED to the folder that holds data/ and reference/.")
+    return Path(os.environ["GPTOOLS_SHARED"])
+
+
+def timed(job: Callable[[], Any], *, repeats: int = 1) -> tuple[float, Any]:
+    """The shortest wall time of `job` in seconds, and its result."""
+    best = float("inf")
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = job()
+        best = min(best, time.perf_counter() - start)
+    return best, result
+
+
+def run_r(script: str, *arguments: object) -> str:
+    """Run a script from `peers/` on one thread and return what it prints."""
+    rscript = shutil.which(os.environ.get("GPTOOLS_RSCRIPT", "Rscript"))
+    if not rscript:
+        sys.exit("Rscript was not found. Put it on PATH or name it in GPTOOLS_RSCRIPT.")
+    command = [rscript, str(Path(__file__).parent / "peers" / script), *map(str, arguments)]
+    return subprocess.run(command, env=os.environ | ONE_THREAD, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def show(rows: list[dict[str, Any]]) -> None:
+    print(pd.DataFrame(rows).to_string(index=False, float_format="{:.4g}".format), flush=True)

@@ -1,0 +1,16 @@
+"""Genomic prediction for breeders and quantitative geneticists."""
+
+from gptools._lazy import lazy_names
+
+__version__ = "0.1.0"
+
+__getattr__, __dir__ = lazy_names(
+    __name__,
+    {
+        "Genotypes": "genotypes",
+        "InputError": "errors",
+        "read_genotypes": "io",
+        "read_gwas": "io",
+        "read_phenotypes": "io",
+    },
+)

@@ -1,0 +1,140 @@
+"""What every model shares: reading its arguments, remembering its markers and filling missing calls."""
+
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from gptools.errors import InputError
+from gptools.genotypes import Genotypes, marker_table
+from gptools.parallel import serial_blas
+from gptools.training import Training
+
+
+class GenomicModel(BaseEstimator, ABC):
+    """A subclass writes `_fit` and `_predict`, and lists in `stored` the attributes that `_predict` needs.
+
+    A stored attribute is a JSON value, an array of numbers, a `Genotypes` over the model's markers, another
+    model, or a list of those. Nothing else is saved, so a saved model depends on no library's internals.
+    """
+
+    stored: ClassVar[tuple[str, ...]] = ()
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, covariates: Any = None, groups: Any = None) -> Self:
+        """Learn from `X`. With `Genotypes`, a Series `y` says which samples take part, in any order.
+
+        Covariates are allowed for here and are not needed to predict. Models that hold samples out while they
+        learn keep `groups` whole.
+        """
+        if y is None:
+            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        extras = {"sample_weight": sample_weight, "covariates": covariates, "groups": groups}
+        if not isinstance(X, Genotypes):
+            X = self._wrap(X, reset=True)
+            y, extras = column_or_1d(y, warn=True), {name: _by_position(value) for name, value in extras.items()}
+        return self.fit_training(Training.of(X, y, **extras))
+
+    def fit_training(self, training: Training) -> Self:
+        """Learn from arguments that are already lined up. Models given the same `training` share its kinship."""
+        self.remember_markers(training.genotypes)
+        with serial_blas():
+            self._fit(self._target(training))
+        return self
+
+    def remember_markers(self, g: Genotypes) -> None:
+        """Take the markers, fill values and ploidy of `g` as the model's own."""
+        self.markers_, self.fill_, self.ploidy_, self.n_features_in_ = g.markers, g.fill, g.ploidy, len(g.markers)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """A prediction for each sample of `X`, in its order. `Genotypes` are matched by marker name."""
+        g = self.view(X)
+        with serial_blas():
+            return self._predict(g)
+
+    def view(self, X: Any) -> Genotypes:
+        """`X` as the model sees it: its own markers, with its own fill values."""
+        check_is_fitted(self)
+        if not isinstance(X, Genotypes):
+            return replace(self._wrap(X, reset=False), markers=self.markers_, ploidy=self.ploidy_).filled(self.fill_)
+        g = X if X.markers.index.equals(self.markers_.index) else X.select(markers=self.markers_.index)
+        if g.ploidy != self.ploidy_:
+            raise InputError(f"The model was fitted at ploidy {self.ploidy_}, but these genotypes have {g.ploidy}.")
+        swapped = (g.markers["alt"] != self.markers_["alt"]) & g.markers["alt"].notna() & self.markers_["alt"].notna()
+        if swapped.any():
+            raise InputError(f"At {swapped.sum():,} markers these genotypes count another allele than the model does.")
+        return g.filled(self.fill_)
+
+    def _wrap(self, X: Any, *, reset: bool) -> Genotypes:
+        values = validate_data(self, X, reset=reset, dtype=np.float32, ensure_all_finite="allow-nan")
+        names = getattr(self, "feature_names_in_", None)
+        ploidy = int(np.ceil(np.nanmax(values, initial=2))) if reset else self.ploidy_
+        return Genotypes.from_numpy(values, markers=None if names is None else marker_table(names), ploidy=ploidy)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    @abstractmethod
+    def _target(self, training: Training) -> Training: ...
+
+    @abstractmethod
+    def _fit(self, training: Training) -> None: ...
+
+    @abstractmethod
+    def _predict(self, g: Genotypes) -> np.ndarray: ...
+
+
+class GenomicRegressor(RegressorMixin, GenomicModel):
+    """A model of a quantitative trait. It predicts the phenotype of a sample with average covariates."""
+
+    def _target(self, training: Training) -> Training:
+        return training.numeric()
+
+    def without_covariates(self, training: Training) -> Training:
+        """For models that have no fixed effects: the covariates' effects are taken out of the phenotypes."""
+        return training.adjusted()
+
+
+class GenomicClassifier(ClassifierMixin, GenomicModel):
+    """A model of a class trait. `_fit` gets `y` as positions in `classes_`; `_predict` gives probabilities."""
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Samples x `classes_`."""
+        return super().predict(X)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable class of each sample."""
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def _target(self, training: Training) -> Training:
+        check_classification_targets(training.y)
+        self.classes_, codes = np.unique(training.y, return_inverse=True)
+        return training.but(y=codes)
+
+    def without_covariates(self, training: Training) -> Training:
+        """For models that have no fixed effects: weights under which the covariates say nothing about the class.
+
+        A sample counts P(class) / P(class | covariates) (Kamiran and Calders 2012), at most tenfold.
+        """
+        from sklearn.linear_model import LogisticRegression
+
+        y, design = training.y, training.fixed[:, 1:]
+        weight = training.weight
+        if design.size and len(self.classes_) > 1:
+            given = LogisticRegression(max_iter=1000).fit(design, y, weight).predict_proba(design)[np.arange(len(y)), y]
+            weight = weight * np.minimum(np.bincount(y, weight)[y] / len(y) / given, 10)
+        return training.but(weight=weight / weight.mean(), covariates=training.covariates[:, :0])
+
+
+def _by_position(values: Any) -> Any:
+    if isinstance(values, pd.Series | pd.DataFrame):
+        return values.reset_index(drop=True)
+    return None if values is None else np.asarray(values)

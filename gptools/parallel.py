@@ -1,0 +1,86 @@
+"""Use every core, with results that do not depend on how many there are.
+
+A threaded BLAS sums in an order that follows its thread count. So BLAS is held to one thread, work is cut into
+pieces of a fixed size (blocks of markers, folds, repeats), and the pieces' results are combined in their order.
+"""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import TypeVar
+
+import joblib
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+CORES_VARIABLE = "GPTOOLS_CORES"
+
+_worker = threading.local()
+_blas_lock = threading.Lock()
+_blas_limit = ExitStack()
+_blas_users = 0
+
+
+def cores() -> int:
+    """The number of cores that the calling thread may use: one inside a `parallel_map`."""
+    if hasattr(_worker, "abandoned"):
+        return 1
+    return max(1, int(os.environ.get(CORES_VARIABLE) or joblib.cpu_count()))
+
+
+def abandoned() -> bool:
+    """Whether the caller of this worker has given up (an error, or Ctrl-C). Long loops should then stop."""
+    return hasattr(_worker, "abandoned") and _worker.abandoned.is_set()
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  SciPy brings a BLAS of its own, which must be loaded to be found.
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread. Also a decorator; safe to nest and to enter from several threads."""
+    global _blas_users
+    with _blas_lock:
+        if not _blas_users:
+            _blas_limit.enter_context(_blas().limit(limits=1))
+        _blas_users += 1
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_users -= 1
+            if not _blas_users:
+                _blas_limit.close()
+
+
+def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Yield `function(item)` in order, from a pool of threads that runs only a few items ahead."""
+    work = list(items)
+    workers = min(cores(), len(work))
+    with serial_blas():
+        if workers <= 1:
+            yield from map(function, work)
+            return
+        stop = threading.Event()
+        pool = ThreadPoolExecutor(workers, initializer=setattr, initargs=(_worker, "abandoned", stop))
+        pending: deque[Future[Result]] = deque()
+        try:
+            for item in work:
+                pending.append(pool.submit(function, item))
+                if len(pending) > 2 * workers:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            stop.set()
+            pool.shutdown(cancel_futures=True)

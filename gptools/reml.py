@@ -1,0 +1,126 @@
+"""Restricted maximum likelihood for y = Xb + u + e, with one random effect (Kang et al. 2008).
+
+The residual variance of a sample is Ve over its weight. The `penalty` is Ve / Vu.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg.lapack import dptsv, dtrtri
+from scipy.optimize import minimize_scalar
+
+from gptools.errors import InputError
+from gptools.lapack import Tridiagonal
+from gptools.parallel import serial_blas
+
+PENALTY_BOUNDS = (1e-9, 1e9)  # rrBLUP's
+
+
+@dataclass(frozen=True)
+class MixedFit:
+    penalty: float
+    genetic_variance: float
+    fixed_effects: np.ndarray
+    coefficients: np.ndarray
+    """From `fit_kernel`, u = K coefficients. From `fit_markers`, the marker effects."""
+    log_likelihood: float
+    """Up to a constant that depends only on the fixed effects and the weights."""
+
+    @property
+    def residual_variance(self) -> float:
+        return self.penalty * self.genetic_variance
+
+
+@serial_blas()
+def fit_kernel(kernel: np.ndarray, y: np.ndarray, fixed: np.ndarray, weight: np.ndarray | None = None) -> MixedFit:
+    """Fit with var(u) = Vu kernel. `fixed` is samples x effects, of full rank, and holds the intercept."""
+    root, data = _weighted(y, fixed, weight)
+    scaled = kernel * root
+    scaled *= root[:, None]
+    form = Tridiagonal(scaled)
+    rotated = form.rotate(data)
+
+    def products(penalty: float) -> tuple[np.ndarray, float]:
+        solved, log_det = _solve(form, penalty, rotated)
+        return rotated @ solved.T, log_det
+
+    def coefficients(penalty: float, residual_mix: np.ndarray) -> np.ndarray:
+        return root * form.rotate(_solve(form, penalty, (residual_mix @ rotated)[None])[0], back=True)[0]
+
+    # Kernels are summed in single precision: a penalty below their rounding error would be fitting that error.
+    return _maximise(products, coefficients, len(y), floor=1e-6 * _norm(form))
+
+
+@serial_blas()
+def fit_markers(markers: np.ndarray, y: np.ndarray, fixed: np.ndarray, weight: np.ndarray | None = None) -> MixedFit:
+    """The fit of `fit_kernel(markers.T @ markers)`, cheaper when `markers` (markers x samples) has the fewer rows."""
+    root, data = _weighted(y, fixed, weight)
+    scaled = markers * root
+    form = Tridiagonal(scaled @ scaled.T)
+    rotated, plain = form.rotate(data @ scaled.T), data @ data.T
+
+    def products(penalty: float) -> tuple[np.ndarray, float]:
+        solved, log_det = _solve(form, penalty, rotated)
+        return (plain - rotated @ solved.T) / penalty, log_det + (len(y) - len(markers)) * np.log(penalty)
+
+    def coefficients(penalty: float, residual_mix: np.ndarray) -> np.ndarray:
+        return form.rotate(_solve(form, penalty, (residual_mix @ rotated)[None])[0], back=True)[0]
+
+    return _maximise(products, coefficients, len(y), floor=1e-9 * _norm(form))
+
+
+def heritability(fit: MixedFit, kernel: np.ndarray) -> float:
+    """d Vg / (d Vg + Ve), with d the kernel's mean diagonal, which is near 2 for inbred lines."""
+    diagonal = float(np.diagonal(kernel).mean())
+    return diagonal / (diagonal + fit.penalty)
+
+
+def whitener(kernel: np.ndarray, penalty: float, weight: np.ndarray) -> np.ndarray:
+    """The lower triangle W for which W y has independent errors of variance Vu."""
+    with serial_blas():
+        return dtrtri(np.linalg.cholesky(kernel + np.diag(penalty / weight)), lower=True)[0]
+
+
+def _weighted(y: np.ndarray, fixed: np.ndarray, weight: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """The roots of the weights, and the fixed effects and then y as rows, scaled by them."""
+    if len(y) <= fixed.shape[1]:
+        raise InputError(f"{len(y)} samples are too few to fit {fixed.shape[1]} fixed effects. Use fewer covariates.")
+    root = np.ones(len(y)) if weight is None else np.sqrt(weight, dtype=np.float64)
+    return root, np.vstack([fixed.T, y]) * root
+
+
+def _norm(form: Tridiagonal) -> float:
+    return float(form.diagonal.max() + 2 * np.abs(form.off_diagonal).max())
+
+
+def _solve(form: Tridiagonal, penalty: float, rows: np.ndarray) -> tuple[np.ndarray, float]:
+    """Each row times the inverse of T + penalty I, and that matrix's log determinant."""
+    pivots, _, solved, info = dptsv(form.diagonal + penalty, form.off_diagonal, rows.T)
+    return solved.T, np.inf if info else float(np.log(pivots).sum())
+
+
+def _maximise(
+    products: Callable[[float], tuple[np.ndarray, float]],
+    coefficients: Callable[[float, np.ndarray], np.ndarray],
+    n: int,
+    *,
+    floor: float,
+) -> MixedFit:
+    """Search the penalty, given [X y]' inv(K + penalty I) [X y] and log det(K + penalty I) as `products`."""
+
+    def profile(log_penalty: float) -> tuple[float, np.ndarray, float]:
+        gram, log_det = products(np.exp(log_penalty))
+        effects = np.linalg.solve(gram[:-1, :-1], gram[:-1, -1])
+        freedom = n - len(effects)
+        variance = max(gram[-1, -1] - gram[-1, :-1] @ effects, np.finfo(float).tiny) / freedom
+        return freedom * np.log(variance) + log_det + np.linalg.slogdet(gram[:-1, :-1])[1], effects, variance
+
+    lowest = max(floor, PENALTY_BOUNDS[0])
+    grid = np.linspace(np.log(lowest), np.log(max(PENALTY_BOUNDS[1], 1e12 * lowest)), 40)
+    best = int(np.argmin([profile(point)[0] for point in grid]))
+    bracket = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
+    found = minimize_scalar(lambda point: profile(point)[0], bounds=bracket, options={"xatol": 1e-7}).x
+    deviance, effects, variance = profile(found)
+    penalty = float(np.exp(found))
+    return MixedFit(penalty, float(variance), effects, coefficients(penalty, np.append(-effects, 1)), -deviance / 2)

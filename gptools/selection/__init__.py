@@ -1,0 +1,5 @@
+"""GMStool's forward selection of markers."""
+
+from gptools._lazy import lazy_names
+
+__getattr__, __dir__ = lazy_names(__name__, {"Selection": "forward", "forward_select": "forward"})
