@@ -6,6 +6,10 @@ from gptools._lazy import lazy_names
 KINDS = {
     "GBLUP": "linear",
     "RRBLUP": "linear",
+    "RKHS": "kernel",
+    "BayesianRegression": "bayes",
+    "Ensemble": "ensemble",
+    "GBLUPClassifier": "classes",
 }
 
 __getattr__, __dir__ = lazy_names(__name__, {**KINDS, "load_model": "storage", "save_model": "storage"})
