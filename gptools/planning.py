@@ -1,0 +1,308 @@
+"""Plan from a study's own training samples: the formulas' inputs, the measured learning curve, and a forecast.
+
+Every function takes the same `Training`, so they share one kinship and one REML fit. Every r here is a correlation
+with the phenotype, less the covariates' effects.
+"""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import orth, solve_triangular
+from scipy.special import expit, logit, stdtrit
+
+from gptools import formulas, reml
+from gptools.errors import InputError
+from gptools.folds import draw_folds
+from gptools.kinship import kinship_scale, top_eigenvectors
+from gptools.parallel import parallel_map
+from gptools.progress import progress
+from gptools.training import Training
+
+FEWEST_LINES, MOST_LINES = 30, 20_000
+SMALLEST_SUBSAMPLE = 10
+SHARES = tuple(2 ** (-step / 2) for step in range(6, -1, -1))  # From an eighth to all, evenly on a log scale
+RESAMPLES = 500
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """What the formulas need, under their names."""
+
+    n: int
+    h2: float
+    """The genomic heritability of a phenotype of average weight."""
+    me: float
+    n_markers: int
+    expected_norm: float
+
+    def as_dict(self) -> dict[str, float]:
+        """Starting values for `explorer.show`."""
+        return asdict(self)
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """The accuracy expected of `n` training lines like the present `n_now`, with a 95% range."""
+
+    n_now: int
+    r_now: float
+    n: int
+    r: float
+    low: float
+    high: float
+
+    @property
+    def gain(self) -> float:
+        return self.r - self.r_now
+
+    def __str__(self) -> str:
+        span = f"{self.low:.2f} to {self.high:.2f}"
+        if self.low <= 0:
+            return (
+                f"The {self.n_now:,} training lines do not yet predict clearly better than chance, so the forecast "
+                f"for {self.n:,} is wide: r of {span}."
+            )
+        return (
+            f"Going from {self.n_now:,} to {self.n:,} training lines should take r from about {self.r_now:.2f} "
+            f"to {self.r:.2f} (range {span})."
+        )
+
+
+@dataclass(frozen=True)
+class _Split:
+    """A held-out fold, and the other lines in the order in which they join the training set."""
+
+    held: np.ndarray
+    order: np.ndarray
+    sizes: np.ndarray
+
+
+def estimate(training: Training, *, n_pcs: int = 3, seed: int = 1) -> Estimates:
+    """Estimate h2 by REML, Me by `effective_segments`, and Rabier's expected norm over five held-out folds."""
+    training = _checked(training)
+    penalty = _penalty(training)
+    splits = _splits(training, [1.0], folds=5, seed=[seed, 0])
+    norms = [norm[0] for _, norm in parallel_map(lambda split: _expectations(training, split, penalty), splits)]
+    diagonal = float(np.diagonal(training.kinship).mean())
+    return Estimates(
+        n=len(training.y),
+        h2=diagonal / (diagonal + penalty),
+        me=effective_segments(training.kinship, n_pcs=n_pcs),
+        n_markers=len(training.genotypes.markers),
+        expected_norm=float(np.mean(norms)),
+    )
+
+
+def effective_segments(kinship: np.ndarray, *, n_pcs: int = 3) -> float:
+    """Me: 1 over the variance of the relationships between lines (Goddard et al. 2011).
+
+    The top `n_pcs` components are removed first, or a few subpopulations would set the variance on their own. What
+    is left is scaled to a mean diagonal of 1, which makes inbred and outbred lines comparable.
+    """
+    values, vectors = top_eigenvectors(kinship, n_pcs)
+    rest = kinship - (vectors * values) @ vectors.T
+    diagonal, pairs = np.diagonal(rest), len(rest) * (len(rest) - 1)
+    if diagonal.sum() <= 1e-5 * np.trace(kinship):
+        raise InputError(f"The markers vary in no more than {n_pcs} directions, so Me cannot be estimated beyond them.")
+    mean = (rest.sum() - diagonal.sum()) / pairs
+    variance = (np.vdot(rest, rest) - diagonal @ diagonal) / pairs - mean**2
+    return float(diagonal.mean() ** 2 / variance)
+
+
+def learning_curve(
+    training: Training, *, shares: Sequence[float] = SHARES, folds: int = 5, repeats: int | None = None, seed: int = 1
+) -> pd.DataFrame:
+    """Cross-validate GBLUP on growing `shares` of the lines outside each fold, with REML again on every subsample.
+
+    Folds keep groups whole, and groups join a subsample one after another. `repeats` of the folds go from 10 for
+    300 lines or fewer down to 1 for 3,000. A row for each size holds:
+
+    - `n`, `r`, and its 95% interval `low` and `high`, from resampling the held-out lines (or groups);
+    - `reliability`, which the mixed model itself expects of the held-out lines, and Rabier's `expected_norm`.
+    """
+    training = _checked(training)
+    n, penalty = len(training.y), _penalty(training)
+    repeats = int(np.clip(3000 // n, 1, 10)) if repeats is None else repeats
+    if folds < 2 or repeats < 1 or not len(shares) or not all(0 < share <= 1 for share in shares):
+        raise InputError("A learning curve needs 2 folds or more, 1 repeat or more, and shares above 0 and up to 1.")
+    usable = _usable_shares(training, shares, folds)
+    splits = [split for repeat in range(repeats) for split in _splits(training, usable, folds, [seed, repeat])]
+
+    def measure(split: _Split) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray]]:
+        return _held_out_products(training, split), _expectations(training, split, penalty)
+
+    products, expected = np.zeros((3, len(usable), n)), []
+    results = progress(parallel_map(measure, splits), label="Learning curve", total=len(splits))
+    for split, (fold_products, expectations) in zip(splits, results, strict=True):
+        products[..., split.held] += fold_products
+        expected.append(expectations)
+    reliability, norm = np.mean(expected, axis=0)
+    low, high = _interval(products, _units(training), seed)
+    return pd.DataFrame(
+        {
+            "n": np.mean([split.sizes for split in splits], axis=0).round().astype(int),
+            "r": _correlation(products.sum(axis=-1)),
+            "low": low,
+            "high": high,
+            "reliability": reliability,
+            "expected_norm": norm,
+        }
+    )
+
+
+def formula_curves(curve: pd.DataFrame, estimates: Estimates, *, ne: float = 100, slope: float = 1) -> pd.DataFrame:
+    """The seven one-population formulas at the sizes of a `learning_curve` and on its scale: formula, label, n, r.
+
+    Two inputs are assumed. `ne` enters only through its logarithm. A `slope` of 1 suits a heritability that is
+    genomic already, and makes de los Campos's line the ceiling, h. Rabier's norm is the curve's own at each size.
+    """
+    known = estimates.as_dict() | {"n": curve["n"], "expected_norm": curve["expected_norm"], "ne": ne, "slope": slope}
+    tables = []
+    for formula in formulas.FORMULAS.values():
+        if known.keys() >= set(formula.parameters):
+            r = formula(scale="phenotype", **{name: known[name] for name in formula.parameters})
+            tables.append(pd.DataFrame({"formula": formula.name, "label": formula.label, "n": curve["n"], "r": r}))
+    return pd.concat(tables, ignore_index=True)
+
+
+def forecast(curve: pd.DataFrame, estimates: Estimates, *, factor: float = 2) -> Forecast:
+    """What `factor` times as many training lines, of the same kind, should give.
+
+    In Daetwyler's formula the odds of the reliability r² / h² grow in proportion to n. Among relatives they grow
+    more slowly, as the differences between families are learned first. So the forecast starts from the last measured
+    r and lets the odds grow as the power of n that the mixed model's own reliabilities follow. The range carries
+    that point's interval forward.
+    """
+    if not 1 <= factor < np.inf:
+        raise InputError(f"The factor must be 1 or more, not {factor}. The learning curve shows smaller sets.")
+    top = curve.drop_duplicates("n").sort_values("n").tail(3)
+    if len(top) < 2:
+        raise InputError("A forecast needs a learning curve with at least two sizes.")
+    reliability = top["reliability"].clip(1e-300, 1 - 1e-9).to_numpy()
+    power = np.clip(np.polyfit(np.log(top["n"]), logit(reliability), 1)[0], 0, 1)
+    last = top.iloc[-1]
+    measured = last[["r", "low", "high"]].to_numpy(float).clip(0, 1)
+    # A measured r above what the model expects says that h2, the ceiling of r², was underestimated.
+    ceiling = np.clip(measured**2 / reliability[-1], estimates.h2, 1)
+    ceiling[0] = max(estimates.h2, measured[0] ** 2)
+
+    def at(n: float) -> np.ndarray:
+        return np.sqrt(ceiling * expit(logit(measured**2 / ceiling) + power * np.log(n / last["n"])))
+
+    n = round(factor * estimates.n)
+    return Forecast(estimates.n, float(at(estimates.n)[0]), n, *map(float, at(n)))
+
+
+def _checked(training: Training) -> Training:
+    training = training.numeric()
+    if not FEWEST_LINES <= len(training.y) <= MOST_LINES:
+        raise InputError(
+            f"Planning takes {FEWEST_LINES} to {MOST_LINES:,} training lines, and there are {len(training.y):,}. "
+            "The formulas and their explorer work without data."
+        )
+    if not np.ptp(training.y):
+        raise InputError("All training lines have the same phenotype, so there is no accuracy to plan for.")
+    if not training.kinship.any():
+        raise InputError("No marker varies among the training lines, so there is no accuracy to plan for.")
+    return training
+
+
+def _penalty(training: Training) -> float:
+    """Ve / Vg on the kinship's scale, kept clear of the kinship's single-precision rounding."""
+    return max(training.ridge.penalty / kinship_scale(training.genotypes), 1e-6 * float(np.trace(training.kinship)))
+
+
+def _units(training: Training) -> np.ndarray:
+    return np.arange(len(training.y)) if training.groups is None else pd.factorize(training.groups)[0]
+
+
+def _smallest(training: Training) -> int:
+    return SMALLEST_SUBSAMPLE + training.fixed.shape[1] - 1
+
+
+def _usable_shares(training: Training, shares: Sequence[float], folds: int) -> list[float]:
+    available = len(training.y) * (1 - 1 / folds)
+    usable = [share for share in sorted(set(shares)) if share * available >= _smallest(training)]
+    if not usable:
+        raise InputError(f"No subsample would hold {_smallest(training)} lines. Use larger shares or fewer covariates.")
+    return usable
+
+
+def _splits(training: Training, shares: Sequence[float], folds: int, seed: Sequence[int]) -> list[_Split]:
+    rng, unit = np.random.default_rng(seed), _units(training)
+    count = unit.max() + 1
+    fold = draw_folds(len(unit), max(2, min(folds, count)), groups=training.groups, seed=rng)
+    splits = []
+    for number in np.unique(fold):
+        rest = rng.permutation(np.flatnonzero(fold != number))
+        if len(rest) < _smallest(training):
+            raise InputError(f"Holding out whole groups leaves only {len(rest)} lines to train on. Use smaller groups.")
+        order = rest[np.argsort(rng.permutation(count)[unit[rest]], kind="stable")]
+        sizes = np.maximum(np.round(np.multiply(shares, len(rest))).astype(int), _smallest(training))
+        splits.append(_Split(np.flatnonzero(fold == number), order[: sizes[-1]], sizes))
+    return splits
+
+
+def _held_out_products(training: Training, split: _Split) -> np.ndarray:
+    """Prediction x phenotype and their squares, for each size and held-out line: summed, they give r.
+
+    Both are centred within the fold and predictions are scaled too, so that differences between the folds' means
+    and shrinkage cannot pass for accuracy or hide it.
+    """
+    predictions = np.empty((len(split.sizes), len(split.held)))
+    for row, size in enumerate(split.sizes):
+        rows = split.order[:size]
+        estimable = orth(training.fixed[rows].T)  # A small subsample may lack some levels of a covariate.
+        kinship, fixed = training.kinship[np.ix_(rows, rows)], training.fixed[rows] @ estimable
+        fit = reml.fit_kernel(kinship, training.y[rows], fixed, training.weight[rows])
+        predictions[row] = training.kinship[np.ix_(split.held, rows)] @ fit.coefficients
+    # The largest subsample's covariate effects serve all sizes, so that all are scored against the same values.
+    observed = training.y[split.held] - training.fixed[split.held] @ estimable @ fit.fixed_effects
+    observed -= observed.mean()
+    predictions -= predictions.mean(axis=1, keepdims=True)
+    predictions /= np.maximum(predictions.std(axis=1, keepdims=True), np.finfo(float).tiny)
+    return np.stack(np.broadcast_arrays(predictions * observed, predictions**2, observed**2))
+
+
+def _expectations(training: Training, split: _Split, penalty: float) -> tuple[np.ndarray, np.ndarray]:
+    """The held-out lines' reliability and the mean squared norm of their weights on the phenotypes, at each size.
+
+    The subsamples are nested, so the leading block of one Cholesky factor serves each of them.
+    """
+    rows, kinship = split.order, training.kinship
+    noise = 1 / training.weight[rows]
+    factor = np.linalg.cholesky(kinship[np.ix_(rows, rows)] + np.diag(penalty * noise))
+    cross = solve_triangular(factor, kinship[np.ix_(rows, split.held)], lower=True)
+    fixed = solve_triangular(factor, training.fixed[rows], lower=True)
+    reliability, norm = [], []
+    for size in split.sizes:
+        basis = orth(fixed[:size])
+        free = cross[:size] - basis @ (basis.T @ cross[:size])
+        weights = solve_triangular(factor[:size, :size], free, lower=True, trans="T")
+        reliability.append(np.square(free).sum() / np.diagonal(kinship)[split.held].sum())
+        norm.append((noise[:size] @ np.square(weights)).mean())
+    return np.array(reliability), np.array(norm)
+
+
+def _correlation(sums: np.ndarray) -> np.ndarray:
+    return sums[0] / np.maximum(np.sqrt(sums[1] * sums[2]), np.finfo(float).tiny)
+
+
+def _interval(products: np.ndarray, unit: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """A bootstrap over held-out lines or groups, on Fisher's scale.
+
+    Its variance is doubled. Resampling treats the lines as independent, but in cross-validation each pair of
+    phenotypes meets twice, once as each one predicts the other.
+    """
+
+    def fisher(sums: np.ndarray) -> np.ndarray:
+        return np.arctanh(_correlation(sums).clip(-0.9999, 0.9999))
+
+    count = unit.max() + 1
+    by_unit = np.apply_along_axis(lambda values: np.bincount(unit, values), -1, products)
+    draws = np.random.default_rng(seed).multinomial(count, np.full(count, 1 / count), RESAMPLES)
+    variance = 2 * fisher(by_unit @ draws.T).var(axis=-1) * count / (count - 1)
+    centre, reach = fisher(by_unit.sum(axis=-1)), stdtrit(count - 1, 0.975) * np.sqrt(variance)
+    return np.tanh(centre - reach), np.tanh(centre + reach)
