@@ -6,6 +6,10 @@ from gptools._lazy import lazy_names
 KINDS = {
     "GBLUP": "linear",
     "RRBLUP": "linear",
+    "RandomForest": "forest",
+    "RandomForestClassifier": "forest",
+    "Network": "networks",
+    "NetworkClassifier": "networks",
     "RKHS": "kernel",
     "BayesianRegression": "bayes",
     "Ensemble": "ensemble",

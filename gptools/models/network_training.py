@@ -1,0 +1,196 @@
+"""One training loop for every Keras network, compiled once for each design.
+
+`Model.fit` compiles again for every new model and returns to Python after every batch. Here the weights are plain
+arguments of a jitted function that runs several batches a call. No shape depends on the number of samples.
+"""
+
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gptools.errors import InputError
+from gptools.models.network_layers import Design, keras_model, load_keras, starting_kernel
+from gptools.parallel import abandoned
+
+BATCHES_PER_CALL = 8
+ROWS_PER_CALL = 32  # Always as many, so that a sample's prediction does not depend on its company.
+
+_keras_lock = threading.RLock()  # Building and tracing a Keras model changes it.
+
+
+class Samples(NamedTuple):
+    x: np.ndarray
+    y: np.ndarray
+    weight: np.ndarray
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Adamax at `learning_rate` / (1 + `decay` x batches so far)."""
+
+    learning_rate: float
+    decay: float
+    batch_size: int
+
+
+def keras_optimizer(schedule: Schedule) -> Any:
+    optimizers = load_keras().optimizers
+    return optimizers.Adamax(optimizers.schedules.InverseTimeDecay(schedule.learning_rate, 1, schedule.decay))
+
+
+def keras_loss(design: Design) -> Any:
+    losses = load_keras().losses
+    if design.n_classes > 2:
+        return losses.SparseCategoricalCrossentropy(from_logits=True)
+    return losses.BinaryCrossentropy(from_logits=True) if design.n_classes else losses.MeanSquaredError()
+
+
+def train(
+    design: Design,
+    schedule: Schedule,
+    samples: Samples,
+    *,
+    epochs: int,
+    rng: np.random.Generator,
+    validation: Samples | None = None,
+    patience: int | None = None,
+) -> tuple[list[np.ndarray], pd.DataFrame]:
+    """Train from a new random start. Return the weights, trainable ones first, and the losses of each epoch.
+
+    With `validation`, training stops after `patience` epochs without a new lowest loss, and the weights of that
+    lowest loss are returned. As in Keras, the losses include the penalties.
+    """
+    with _keras_lock:
+        network, (run_batches, optimizer_start) = _network(design), _trainer(design, schedule)
+    state = (*network.start(rng), optimizer_start)
+    best, best_loss, best_epoch, history = state, np.inf, 0, []
+    for epoch in range(1, epochs + 1):
+        order = epoch_batches(len(samples.y), schedule.batch_size, rng)
+        training_loss, validation_loss = 0.0, np.nan
+        for first in range(0, len(order), BATCHES_PER_CALL):
+            rows = order[first : first + BATCHES_PER_CALL]
+            state, loss = run_batches(state, _gather(samples, rows, BATCHES_PER_CALL), len(rows))
+            training_loss += float(loss) / len(order)
+        if validation is not None:
+            validation_loss = sum(loss for _, loss in network.evaluate(*state[:2], validation)) / len(validation.y)
+        history.append((epoch, training_loss, validation_loss))
+        if not np.isfinite(training_loss):
+            raise InputError("The network's loss became infinite. Standardise the trait or lower the learning rate.")
+        if validation is None or validation_loss < best_loss:
+            best, best_loss, best_epoch = state, validation_loss, epoch
+        if epoch - best_epoch >= (patience or epochs) or abandoned():
+            break
+    weights = [np.array(values) for values in (*best[0], *best[1])]
+    return weights, pd.DataFrame(history, columns=["epoch", "training_loss", "validation_loss"])
+
+
+def epoch_batches(n: int, batch_size: int, rng: np.random.Generator) -> np.ndarray:
+    """Batches x samples in a new random order. The last batch is filled up from the first."""
+    return np.resize(rng.permutation(n), (-(-n // batch_size), batch_size))
+
+
+def forward(design: Design, weights: list[np.ndarray], x: np.ndarray) -> np.ndarray:
+    """Samples x outputs, for weights as `train` returns them."""
+    with _keras_lock:
+        network = _network(design)
+    import jax
+
+    count, on_device = len(network.model.trainable_variables), jax.device_put(weights)
+    unlabelled = Samples(x, *np.zeros((2, len(x)), np.float32))
+    return np.concatenate(
+        [outputs for outputs, _ in network.evaluate(on_device[:count], on_device[count:], unlabelled)]
+    )
+
+
+class _Network:
+    """A Keras model that only describes the computation; it never holds a fit's weights."""
+
+    def __init__(self, design: Design) -> None:
+        self.design, self.keras_loss = design, keras_loss(design)
+        self.model = keras_model(design, initializer=lambda shape, dtype: np.zeros(shape, dtype))
+        self.blank = [[v.numpy() for v in group] for group in self._variables()]
+        rows = _blank_samples(design, ROWS_PER_CALL)
+        self._evaluate = _compiled(lambda *arguments: self.loss(*arguments, training=False), *self.blank, rows)
+
+    def loss(self, trainable: Any, other: Any, batch: Samples, *, training: bool) -> tuple[Any, Any]:
+        """The batch's weighted mean loss with the penalties; then its outputs, the penalties and the new `other`."""
+        outputs, other, penalties = self.model.stateless_call(
+            trainable, other, batch.x, training=training, return_losses=True
+        )
+        penalty = sum(penalties, 0.0)
+        return self.keras_loss(batch.y[:, None], outputs, batch.weight) + penalty, (outputs, penalty, other)
+
+    def start(self, rng: np.random.Generator) -> list[list[np.ndarray]]:
+        """New trainable and other variables."""
+
+        def drawn(name: str, blank: np.ndarray) -> np.ndarray:
+            if name == "kernel":
+                return starting_kernel(blank.shape, self.design.orthogonal_start, rng)
+            return rng.integers(2**31, size=2, dtype=np.uint32) if name == "seed_generator_state" else blank
+
+        return [
+            [drawn(variable.name, blank) for variable, blank in zip(*group, strict=True)]
+            for group in zip(self._variables(), self.blank, strict=True)
+        ]
+
+    def evaluate(self, trainable: Any, other: Any, samples: Samples) -> Iterator[tuple[np.ndarray, float]]:
+        """For consecutive runs of samples: their outputs, and the sum of their losses."""
+        for first in range(0, max(1, len(samples.y)), ROWS_PER_CALL):
+            rows = np.arange(first, min(first + ROWS_PER_CALL, len(samples.y)))
+            loss, (outputs, penalty, _) = self._evaluate(trainable, other, _gather(samples, rows, ROWS_PER_CALL))
+            total = (float(loss) - float(penalty)) * ROWS_PER_CALL + float(penalty) * len(rows)
+            yield np.asarray(outputs)[: len(rows)], total
+
+    def _variables(self) -> tuple[list[Any], list[Any]]:
+        return self.model.trainable_variables, self.model.non_trainable_variables
+
+
+_network = lru_cache(maxsize=12)(_Network)
+
+
+@lru_cache(maxsize=12)
+def _trainer(design: Design, schedule: Schedule) -> tuple[Any, list[np.ndarray]]:
+    """The compiled function that runs the first `count` of some batches, and the optimizer's starting state."""
+    network, optimizer = _network(design), keras_optimizer(schedule)
+    optimizer.build(network.model.trainable_variables)
+    import jax
+
+    def run_batches(state: Any, batches: Samples, count: Any) -> Any:
+        def step(index: Any, carried: Any) -> Any:
+            (trainable, other, moments), total = carried
+            batch = Samples(*(values[index] for values in batches))
+            gradient = jax.value_and_grad(network.loss, has_aux=True)
+            (loss, (_, _, other)), gradients = gradient(trainable, other, batch, training=True)
+            trainable, moments = optimizer.stateless_apply(moments, gradients, trainable)
+            return (trainable, other, moments), total + loss
+
+        return jax.lax.fori_loop(0, count, step, (state, np.float32(0)))
+
+    start = [variable.numpy() for variable in optimizer.variables]
+    batches = _blank_samples(design, BATCHES_PER_CALL, schedule.batch_size)
+    return _compiled(run_batches, (*network.blank, start), batches, 1), start
+
+
+def _compiled(function: Any, *examples: Any) -> Any:
+    """Compiled ahead of its first call, after which any thread may call it without touching Keras."""
+    import jax
+
+    with jax.default_matmul_precision("highest"):  # A GPU would otherwise round its products to 10 bits.
+        return jax.jit(function).lower(*examples).compile()
+
+
+def _blank_samples(design: Design, *shape: int) -> Samples:
+    return Samples(np.zeros((*shape, design.n_inputs), np.float32), *np.zeros((2, *shape), np.float32))
+
+
+def _gather(samples: Samples, rows: np.ndarray, length: int) -> Samples:
+    """`samples` at `rows`, followed by samples of no weight up to `length`."""
+    gathered = Samples(*(np.zeros((length, *rows.shape[1:], *values.shape[1:]), np.float32) for values in samples))
+    for out, values in zip(gathered, samples, strict=True):
+        out[: len(rows)] = values[rows]
+    return gathered

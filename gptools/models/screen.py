@@ -1,0 +1,51 @@
+"""Cap the number of markers that a costly model sees, using its training samples alone."""
+
+import numpy as np
+
+from gptools.errors import InputError
+from gptools.genotypes import genome_order
+from gptools.training import Training
+
+ASSOCIATED_SHARE = 0.2
+
+
+def screen_markers(training: Training, count: int | None, *, classes: bool = False) -> np.ndarray:
+    """The ascending positions of `count` markers; of all, if there are no more than that or `count` is None.
+
+    A fifth are those most correlated with the trait, so that large loci are kept. The rest are spread evenly over
+    the other markers that vary, in genome order: the most correlated alone would crowd into a few regions and lose
+    a polygenic trait. With `classes`, the classes take turns, each being set against all others.
+
+    Samples that judge the model, also those that only stop it early, must not be in `training`.
+    """
+    g = training.genotypes
+    if count is not None and count < 1:
+        raise InputError(f"max_markers must be at least 1, or None for all markers, not {count}.")
+    if count is None or count >= len(g.markers):
+        return np.arange(len(g.markers))
+    strength = _association(training, classes)
+    by_strength = np.argsort(-strength, axis=0, kind="stable").ravel()  # Each class's best, then its second, ...
+    ranked = by_strength[np.sort(np.unique(by_strength, return_index=True)[1])]
+    n_varying = np.count_nonzero(strength[:, 0] >= 0)
+    if n_varying <= count:
+        return np.sort(ranked[:count])
+    associated, order = ranked[: int(np.ceil(ASSOCIATED_SHARE * count))], genome_order(g.markers)
+    others, room = order[(strength[order, 0] >= 0) & ~np.isin(order, associated)], count - len(associated)
+    spread = others[(2 * np.arange(room) + 1) * len(others) // max(1, 2 * room)]
+    return np.sort(np.concatenate([associated, spread]))
+
+
+def _association(training: Training, classes: bool) -> np.ndarray:
+    """Markers x targets: the weighted sum of squares that each marker explains; -1 for a constant marker."""
+    g, weight = training.genotypes, training.weight
+    targets = (training.y[:, None] == np.unique(training.y)) if classes else training.adjusted().y[:, None]
+    contrasts = weight[:, None] * (targets - np.average(targets, axis=0, weights=weight))
+
+    def explained(block: slice) -> np.ndarray:
+        dosages = g.dosages(block)
+        varies = np.ptp(dosages, axis=1, keepdims=True) > 0
+        centred = dosages - (dosages @ weight / weight.sum())[:, None]
+        squares = np.where(varies, (np.square(centred) @ weight)[:, None], 1)
+        return np.where(varies, np.square(centred @ contrasts) / squares, -1)
+
+    return np.concatenate(list(g.map_blocks(explained)))
