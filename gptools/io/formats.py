@@ -1,0 +1,172 @@
+"""Read and write genotypes in whichever format a file has."""
+
+import csv
+import glob
+import tempfile
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from gptools.errors import InputError, examples
+from gptools.files import atomic
+from gptools.genotypes import Genotypes, chromosome_order
+from gptools.io import hapmap, matrix, plink, tables, text, vcf
+from gptools.io.grid import Request
+from gptools.io.maps import read_map, uniquely_named
+from gptools.io.numeric import CODINGS
+from gptools.io.store import StackedCalls
+
+Location = str | PathLike[str]
+
+_UNREAD = {".bcf": "bcftools view", ".pgen": "plink2 --export vcf", ".bgen": "plink2 --export vcf"}
+
+
+def read_genotypes(
+    path: Location | Sequence[Location],
+    map: Location | None = None,
+    ploidy: int | None = None,
+    *,
+    samples: Collection[str] | None = None,
+    coding: str | None = None,
+) -> Genotypes:
+    """Read PLINK bed, ped or raw, VCF, HapMap, vcf-to-tab, or a matrix of numbers or letters.
+
+    `path` may be a list or a glob of files that hold the same samples, such as one for each chromosome. `map` gives
+    the markers' positions. `samples` are IDs that may occur, and help to tell which way a matrix lies. `coding` says
+    what -1 is where the values leave it open: missing in "0/1/2", a homozygote in "-1/0/1". What was left out or
+    reinterpreted is counted in the result's `notes`.
+    """
+    if coding not in (None, *CODINGS):
+        raise InputError(f'`coding` is "{coding}". It must be one of {examples(CODINGS)}.')
+    if ploidy is not None and ploidy not in range(1, vcf.MAX_PLOIDY + 1):
+        raise InputError(f"`ploidy` is {ploidy!r}. It must be a whole number from 1 to {vcf.MAX_PLOIDY}.")
+    paths, notes = _paths(path), Counter[str]()
+    positions = None if map is None else (Path(map), read_map(Path(map), notes))
+    request = Request(notes, ploidy, coding, frozenset(() if samples is None else samples), positions)
+    parts = [_read_one(file, request) for file in paths]
+    highest = max(part.ploidy for part in parts)
+    if any(part.ploidy != highest for part in parts):
+        return read_genotypes(paths, map, highest, samples=samples, coding=coding)
+    g = parts[0] if len(parts) == 1 else _joined(paths, parts)
+    if g.markers.empty:
+        raise InputError(f"{paths[0]} has no usable markers: {'; '.join(f'{n:,} {x}' for x, n in (+notes).items())}.")
+    markers = uniquely_named(g.markers, notes)
+    return replace(g, samples=g.samples.rename("sample"), markers=markers, notes=dict(+notes))
+
+
+def genotype_files(path: Location | Sequence[Location]) -> list[Path]:
+    """Every file that `read_genotypes(path)` opens."""
+    files = []
+    for file in _paths(path):
+        files.append(file)
+        if _suffix(file) == ".bed":
+            files += [file.with_suffix(".bim"), file.with_suffix(".fam")]
+        elif _suffix(file) == ".ped" and plink.ped_map(file).exists():
+            files.append(plink.ped_map(file))
+    for file in files:
+        text.require(file)
+    return files
+
+
+def write_genotypes(g: Genotypes, path: Location) -> None:
+    """Write .bed (with .bim and .fam), .vcf or .vcf.gz, as the name says. Missing calls stay missing."""
+    path = Path(path)
+    if path.suffix == ".bed":
+        plink.write_bed(g, path)
+    elif path.name.endswith((".vcf", ".vcf.gz")):
+        with atomic(path) as draft:
+            vcf.write_vcf(g, draft, compress=path.suffix == ".gz")
+    else:
+        raise InputError(f"{path}: genotypes are written as .bed, .vcf or .vcf.gz. Use one of these endings.")
+
+
+def _suffix(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def _paths(path: Location | Sequence[Location]) -> list[Path]:
+    """Expand globs in natural order. A PLINK set may be named by its prefix or by any of its files."""
+    paths = []
+    for given in map(Path, [path] if isinstance(path, str | PathLike) else path):
+        if given.exists() and not given.is_dir():
+            found = [given]
+        elif Path(f"{given}.bed").exists():
+            found = [Path(f"{given}.bed")]
+        else:
+            matches = map(Path, chromosome_order(glob.glob(str(given))))  # noqa: PTH207
+            found = [file for file in matches if file.suffix not in (".tbi", ".csi", ".log")] or [given]
+        paths += [file.with_suffix(".bed") if file.suffix in (".bim", ".fam") else file for file in found]
+    if not paths:
+        raise InputError("The list of genotype files is empty. Name at least one.")
+    return list(dict.fromkeys(paths))
+
+
+def _read_one(path: Path, request: Request) -> Genotypes:
+    if path.suffix in _UNREAD:
+        raise InputError(f"{path}: this format cannot be read. Convert it to VCF with `{_UNREAD[path.suffix]}`.")
+    if _suffix(path) == ".bed":
+        g = plink.read_bed(path, request)
+    elif _suffix(path) == ".ped":
+        g = plink.read_ped(path, request)
+    elif tables.is_workbook(path):
+        g = _read_workbook(path, request)
+    else:
+        g = _read_text(path, request)
+    if (g.samples == "").any():
+        raise InputError(f"{path}: sample number {g.samples.tolist().index('') + 1} has no ID. Name it or remove it.")
+    if not g.samples.is_unique:
+        raise _repeated_sample(path, g)
+    return g
+
+
+def _read_text(path: Path, request: Request) -> Genotypes:
+    lines = text.head(path)
+    if _suffix(path) == ".vcf" or lines[0].startswith(("##fileformat=VCF", "\t".join(vcf.FIELDS))):
+        g = vcf.read_vcf(path, ploidy=request.ploidy, notes=request.notes)
+        return replace(g, markers=request.placed(g.markers))
+    delimiter = text.find_delimiter(lines)
+    rows = [text.split_line(line, delimiter) for line in lines]
+    if [cell.lstrip("#") for cell in rows[0][: len(plink.PEDIGREE)]] == plink.PEDIGREE:
+        return plink.read_raw(path, rows[0], delimiter, request)
+    read = hapmap.read_hapmap if any(map(hapmap.is_hapmap_header, rows)) else matrix.read_matrix
+    return read(path, rows, delimiter, request)
+
+
+def _read_workbook(path: Path, request: Request) -> Genotypes:
+    """Read a sheet through a text copy in which each row keeps its number."""
+    rows = dict(tables.workbook_rows(path))
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder) / "sheet.tsv"
+        with copy.open("w", encoding="utf-8", newline="") as file:
+            csv.writer(file, delimiter="\t").writerows(rows.get(n + 1, []) for n in range(max(rows, default=0)))
+        try:
+            return _read_text(copy, request)
+        except InputError as error:
+            raise InputError(str(error).replace(str(copy), str(path))) from None
+
+
+def _repeated_sample(path: Path, g: Genotypes) -> InputError:
+    repeated = g.samples[g.samples.duplicated()].unique()
+    pair = g.take(samples=np.flatnonzero(g.samples == repeated[0])[:2])
+    blocks = (pair.dosages(slice(start, start + 2000)) for start in range(0, len(g.markers) + 1, 2000))
+    gaps = np.concatenate([np.abs(block[:, 0] - block[:, 1]) for block in blocks])
+    gaps = gaps[~np.isnan(gaps)]
+    agreement = f"agree at {np.mean(gaps < 0.5):.1%} of {len(gaps):,} calls" if len(gaps) else "share no calls"
+    return InputError(
+        f'{path} holds {examples(repeated)} more than once. The copies of "{repeated[0]}" {agreement} (concordance). '
+        "Remove one if they are the same line, and rename one if they are not."
+    )
+
+
+def _joined(paths: list[Path], parts: list[Genotypes]) -> Genotypes:
+    samples = parts[0].samples
+    for path, part in zip(paths, parts, strict=True):
+        if len(odd := samples.symmetric_difference(part.samples)):
+            raise InputError(f"{paths[0]} and {path} must hold the same samples, but only one has {examples(odd)}.")
+    calls = StackedCalls([part.select(samples=samples) for part in parts])
+    return Genotypes(calls, samples, pd.concat(part.markers for part in parts), parts[0].ploidy)

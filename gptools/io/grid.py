@@ -1,0 +1,88 @@
+"""What every text format but VCF comes down to: rows of calls, as numbers or as letters, after some leading fields."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from gptools.errors import InputError
+from gptools.genotypes import Calls, Genotypes
+from gptools.io.cells import Lines, look_up, scan
+from gptools.io.letters import Vocabulary, count_alleles
+from gptools.io.maps import placed
+from gptools.io.numeric import levels_of, parse_dosages, settle_dosages
+from gptools.io.store import compact, spool, transposed
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the caller of `read_genotypes` has said, and the notes that go back."""
+
+    notes: Counter[str]
+    ploidy: int | None = None
+    coding: str | None = None
+    samples: frozenset[str] = frozenset()
+    map: tuple[Path, pd.DataFrame] | None = None
+
+    def placed(self, markers: pd.DataFrame) -> pd.DataFrame:
+        return placed(markers, self.map[1], self.map[0], self.notes) if self.map else markers
+
+
+@dataclass(frozen=True)
+class Grid:
+    path: Path
+    leads: pd.DataFrame
+    """The leading fields, indexed by the row number in the file."""
+    cells: Calls
+    meaning: Vocabulary | set[float]
+    """The calls that the cells number; or, if the cells are dosages, their levels."""
+
+    def genotypes(self, samples: object, markers: pd.DataFrame, request: Request, *, by_sample: bool) -> Genotypes:
+        """`by_sample` says that each row of the file is a sample."""
+        cells, markers = transposed(self.cells) if by_sample else self.cells, request.placed(markers)
+        ploidy, notes = request.ploidy, request.notes
+        if isinstance(self.meaning, Vocabulary):
+            calls, markers, ploidy = count_alleles(self.path, cells, self.meaning, markers, ploidy=ploidy, notes=notes)
+        else:
+            coding = request.coding
+            calls, ploidy = settle_dosages(self.path, cells, self.meaning, coding=coding, ploidy=ploidy, notes=notes)
+        return Genotypes(calls, pd.Index(samples, dtype="str"), markers, ploidy)
+
+
+def read_grid(
+    path: Path, headings: list[str], n: int, *, skip: int, delimiter: str, letters: bool, paired: bool = False
+) -> Grid:
+    """Read `n` calls from each row, after the fields named by `headings`. If `paired`, a call is two cells."""
+    leads: list[pa.Table] = []
+    vocabulary, levels = Vocabulary(), set()
+
+    def convert(lines: Lines) -> tuple[Lines, np.ndarray, pa.Array]:
+        return lines, *(_pairs(*lines.cells(2 * n)) if paired else lines.cells(n))
+
+    def blocks() -> Iterator[np.ndarray]:
+        for lines, codes, spellings in scan(path, convert, skip=skip, delimiter=delimiter, leads=len(headings)):
+            leads.append(pa.table([lines.spans[:, 0], *lines.leads], names=["row", *map(str, range(len(headings)))]))
+            if letters:
+                yield vocabulary.encode(lines, codes, spellings)
+                continue
+            values, unreadable = parse_dosages(spellings)
+            lines.refuse(codes, spellings, unreadable | (abs(values) > 64), "is not a dosage. Correct it or write NA.")
+            levels.update(levels_of(values))
+            yield look_up(compact(values)[None], codes)
+
+    cells = spool(blocks(), n)
+    if not leads:
+        raise InputError(f"{path} has no rows of calls.")
+    table = pa.concat_tables(leads).to_pandas().set_index("row").set_axis(headings, axis=1)
+    return Grid(path, table, cells, vocabulary if letters else levels)
+
+
+def _pairs(codes: np.ndarray, spellings: pa.Array) -> tuple[np.ndarray, pa.Array]:
+    alleles = spellings.to_pylist()
+    flat, used = pd.factorize((codes[:, ::2] * np.int64(len(alleles)) + codes[:, 1::2]).ravel())
+    calls = [f"{alleles[pair // len(alleles)]}/{alleles[pair % len(alleles)]}" for pair in used]
+    return flat.reshape(len(codes), -1), pa.array(calls)

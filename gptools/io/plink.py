@@ -1,0 +1,117 @@
+"""PLINK's bed, ped and raw files. Samples go by their individual ID, and allele 1 is counted."""
+
+from collections import Counter
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from gptools.errors import InputError, examples
+from gptools.files import atomic
+from gptools.genotypes import Genotypes, marker_table
+from gptools.io import text
+from gptools.io.grid import Request, read_grid
+from gptools.io.maps import read_map
+from gptools.io.store import as_fractional
+from gptools.io.tables import read_table
+
+PEDIGREE = ["FID", "IID", "PAT", "MAT", "SEX", "PHENOTYPE"]
+_MAGIC = b"\x6c\x1b\x01"
+
+
+@dataclass(frozen=True)
+class BedCalls:
+    path: Path
+    shape: tuple[int, int]
+
+    def __getitem__(self, rows: np.ndarray, /) -> np.ndarray:
+        from bed_reader import open_bed
+
+        with open_bed(self.path, iid_count=self.shape[1], sid_count=self.shape[0], num_threads=1) as bed:
+            return bed.read(np.s_[:, rows], dtype="int8", order="F").T
+
+
+def read_bed(path: Path, request: Request) -> Genotypes:
+    """No calls are read until they are needed."""
+    text.require(path)
+    if request.ploidy not in (None, 2):
+        raise InputError(f"{path}: a PLINK bed file is diploid. Leave `ploidy` unset.")
+    family = read_table(path.with_suffix(".fam"), header=False)
+    if family.shape[1] < 2:
+        raise InputError(f"{path.with_suffix('.fam')} needs a family ID and an individual ID in each row.")
+    markers = read_map(path.with_suffix(".bim"), request.notes)
+    with path.open("rb") as file:
+        if file.read(3) != _MAGIC:
+            raise InputError(f"{path} is not a PLINK 1 bed file in marker order. Make it with plink --make-bed.")
+    size, expected = path.stat().st_size, len(_MAGIC) + len(markers) * ((len(family) + 3) // 4)
+    if size != expected:
+        raise InputError(
+            f"{path} has {size:,} bytes, but {len(family):,} samples and {len(markers):,} markers need {expected:,}. "
+            "The .bed, .bim or .fam is cut short, or they do not belong together. Copy all three again."
+        )
+    calls = BedCalls(path.resolve(), (len(markers), len(family)))
+    if used := len(family) % 4:  # A .fam that has lost its last rows can still give the right size.
+        last_bytes = np.memmap(path, np.uint8, "r", len(_MAGIC), (min(len(markers), 500), len(family) // 4 + 1))[:, -1]
+        if len(np.unique(last_bytes >> 2 * used)) > 1:
+            raise InputError(f"{path} holds more samples than its .fam lists. Copy the .bed, .bim and .fam again.")
+    return Genotypes(calls, pd.Index(family.iloc[:, 1]), request.placed(markers))
+
+
+def ped_map(path: Path) -> Path:
+    return path.with_name(path.name.removesuffix(".gz")).with_suffix(".map")
+
+
+def read_ped(path: Path, request: Request) -> Genotypes:
+    """A ped file does not say which allele is the first, so the later in the alphabet is counted."""
+    markers = request.map[1] if request.map else read_map(ped_map(path), request.notes)
+    lines = text.head(path)
+    skip = next((number for number, line in enumerate(lines) if line.strip() and line[0] != "#"), 0)
+    paired = len(lines[skip].split()) != len(PEDIGREE) + len(markers)
+    grid = read_grid(path, PEDIGREE, len(markers), skip=skip, delimiter=text.BLANKS, letters=True, paired=paired)
+    return grid.genotypes(grid.leads["IID"], markers, replace(request, map=None), by_sample=True)
+
+
+def read_raw(path: Path, header: list[str], delimiter: str, request: Request) -> Genotypes:
+    """The output of --recode A or --export A, whose headings end in the counted allele: rs1_A or rs1_A(/G)."""
+    headings = pd.Series(header[len(PEDIGREE) : text.width(header)], dtype="str")
+    parts = headings.str.extract(r"^(?P<name>.*)_(?P<alt>[^_(]+)(?:\(/(?P<ref>.*)\))?$")
+    alleles = parts[["ref", "alt"]].mask(parts[["ref", "alt"]].isin(["0", "."]))
+    markers = marker_table(parts["name"].fillna(headings), ref=alleles["ref"], alt=alleles["alt"])
+    if (parts["alt"] == "HET").any():
+        raise InputError(f"{path} has columns for dominance (_HET). Write it with --recode A, not AD.")
+    if request.map:  # The other allele is whichever of the map's two is not counted.
+        listed = replace(request, notes=Counter()).placed(marker_table(markers.index))
+        other = listed["ref"].where(
+            listed["alt"] == markers["alt"], listed["alt"].where(listed["ref"] == markers["alt"])
+        )
+        markers["ref"] = markers["ref"].mask(markers["ref"].isna(), other.array)
+    grid = read_grid(path, PEDIGREE, len(markers), skip=1, delimiter=delimiter, letters=False)
+    return grid.genotypes(grid.leads["IID"], markers, replace(request, ploidy=request.ploidy or 2), by_sample=True)
+
+
+def write_bed(g: Genotypes, path: Path) -> None:
+    """Write .bed, .bim and .fam. Each sample is its own family. Calls of ploidy 1 are written as homozygotes."""
+    sites = g.markers.reset_index().fillna({"chrom": "0", "pos": 0, "ref": "0", "alt": "0"}).assign(cm=0)
+    sites.loc[(sites["ref"] == "0") & (sites["alt"] == "0"), ["ref", "alt"]] = ["A", "B"]
+    names = pd.concat([g.samples.to_series(), sites["marker"], sites["chrom"]])
+    if (spaced := names.str.contains(r"\s")).any():
+        raise InputError(f"{path}: PLINK allows no blanks in names such as {examples(names[spaced])}. Write a VCF.")
+
+    def packed(block: slice) -> bytes:
+        dosages = as_fractional(g.calls(block))
+        if g.ploidy > 2 or (dosages > np.floor(dosages)).any():
+            raise InputError(f"{path}: PLINK bed holds only whole, diploid calls. Write a .vcf.gz instead.")
+        bits = np.array([3, 2, 0, 1], np.uint8)[np.nan_to_num(dosages * (2 // g.ploidy), nan=3).astype(np.uint8)]
+        bits = np.pad(bits, ((0, 0), (0, -len(g) % 4)))
+        return (bits[:, 0::4] | bits[:, 1::4] << 2 | bits[:, 2::4] << 4 | bits[:, 3::4] << 6).tobytes()
+
+    with ExitStack() as stack:
+        bed, bim, fam = (stack.enter_context(atomic(path.with_suffix(suffix))) for suffix in (".bed", ".bim", ".fam"))
+        with bed.open("wb") as file:
+            file.write(_MAGIC)
+            file.writelines(g.map_blocks(packed))
+        columns = ["chrom", "marker", "cm", "pos", "alt", "ref"]
+        sites.to_csv(bim, sep="\t", columns=columns, header=False, index=False, lineterminator="\n")
+        fam.write_text("".join(f"{name}\t{name}\t0\t0\t0\t-9\n" for name in g.samples), "utf-8", newline="\n")

@@ -1,0 +1,166 @@
+"""Tables as people save them: any delimiter, title rows, footnotes, gzip or Excel."""
+
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gptools.errors import InputError
+from gptools.io import text
+
+Row = tuple[int, list[str]]
+
+BATCH_ROWS = 20_000
+NUMBER = r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?"
+
+
+def read_table(path: str | PathLike[str], *, header: bool = True) -> pd.DataFrame:
+    """Read a table as trimmed text, indexed by the row number in the file. An empty cell is "".
+
+    Of a workbook, the first sheet that holds a table is read. `attrs` keeps the `delimiter`, the `header` as it was
+    written and the `titles` above it.
+    """
+    path = Path(path)
+    delimiter = None if is_workbook(path) else text.find_delimiter(text.head(path))
+    rows = workbook_rows(path) if delimiter is None else _text_rows(path, delimiter)
+    first = list(islice(rows, text.HEAD_LINES))
+    top = [[cell.strip() for cell in cells] for _, cells in first]
+    if not top:
+        raise InputError(f"{path} is empty.")
+    at = text.find_header(top, exact=delimiter == text.BLANKS) if header else -1
+    names = complete_header(top[at], top[at + 1 :]) if header else [str(n + 1) for n in range(text.width(top[0]))]
+    body = chain(first[at + 1 :], rows)
+    batches = iter(lambda: list(islice(body, BATCH_ROWS)), [])
+    parts = [_columns(path, batch, len(names), exact=delimiter == text.BLANKS) for batch in batches]
+    if not parts:
+        raise InputError(f"{path} has no rows below its header.")
+    table = pd.concat(parts).set_axis(distinct_names(names), axis=1)
+    filled = table != ""
+    repeats_header = table.eq(names).all(axis=1) & header
+    footnote = (filled.sum(axis=1) > 1)[::-1].cumsum()[::-1].eq(0) & table.iloc[:, 0].str.contains(r"^#|:|(?: \S+){3}")
+    unnamed = [column for column, name in zip(table, names, strict=True) if not name and not filled[column].any()]
+    table = table[~repeats_header & ~(footnote & (len(names) > 1))].drop(columns=unnamed)
+    titles = [cells[: text.width(cells)] for cells in top[: max(at, 0)]]
+    table.attrs = {"delimiter": delimiter, "header": names, "titles": titles}
+    return table
+
+
+def complete_header(header: list[str], below: list[list[str]]) -> list[str]:
+    """Drop a header's trailing empty cells, and add the first one where R has left it out."""
+    below = [row for row in below if text.width(row) > 1]
+    one_short = bool(below) and all(len(row) == len(header) + 1 for row in below) and any(row[-1] for row in below)
+    return [""] * one_short + header[: text.width(header)]
+
+
+def distinct_names(names: Iterable[str]) -> list[str]:
+    """Name the columns that have no heading, and number those that share one."""
+    seen: Counter[str] = Counter()
+    distinct = []
+    for number, name in enumerate(names, 1):
+        name = " ".join(name.split("\n")) or f"column {number}"
+        seen[name] += 1
+        distinct.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    return distinct
+
+
+def is_workbook(path: Path) -> bool:
+    if path.suffix.lower() in (".xls", ".ods"):
+        raise InputError(f"{path}: this kind of workbook cannot be read. Save it as .xlsx or as CSV.")
+    return path.suffix.lower() in (".xlsx", ".xlsm")
+
+
+def workbook_rows(path: Path) -> Iterator[Row]:
+    """The rows that are not empty, with their numbers, of the first visible sheet with several rows and columns."""
+    import openpyxl
+
+    text.require(path)
+    fallback: list[Row] = []
+    try:
+        with warnings.catch_warnings(action="ignore"), path.open("rb") as file:
+            for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
+                sheet.reset_dimensions()  # Some programs state them wrongly.
+                rows = [(n, list(map(_shown, cells))) for n, cells in enumerate(sheet.iter_rows(), 1)]
+                rows = [row for row in rows if text.width(row[1]) and sheet.sheet_state == "visible"]
+                if sum(text.width(cells) > 1 for _, cells in rows) > 1:
+                    break
+                fallback = fallback or rows
+            else:
+                rows = fallback
+    except Exception as error:  # openpyxl passes on whatever its ZIP and XML parsers raise.
+        raise InputError(f"{path} is not a readable workbook ({error}). Save it again, or as CSV.") from None
+    widest = max((len(cells) for _, cells in rows), default=0)
+    return ((number, cells + [""] * (widest - len(cells))) for number, cells in rows)
+
+
+def _shown(cell: object) -> str:
+    """A cell's value as text. The number 7 formatted as 000 is the ID 007."""
+    value, pattern = getattr(cell, "value", None), getattr(cell, "number_format", None) or ""
+    if isinstance(value, int | float) and not isinstance(value, bool) and float(value).is_integer():
+        return str(int(value)).zfill(len(pattern) if set(pattern) == {"0"} else 0)
+    return "" if value is None else str(value)
+
+
+def _text_rows(path: Path, delimiter: str) -> Iterator[Row]:
+    last_line = ""
+
+    def remembered(lines: Iterable[str]) -> Iterator[str]:
+        nonlocal last_line
+        for last_line in lines:  # noqa: UP028
+            yield last_line
+
+    with text.opened(path) as file:
+        reader, number, widths = text.split(remembered(file), delimiter), 1, (0, 0)
+        for cells in reader:
+            if reader.line_num > number and any(cell.count("\n") > 5 or cell.endswith("\n") for cell in cells):
+                raise InputError(f"{path}, row {number}: a quotation mark is not closed. Remove it or close it.")
+            if any(map(str.strip, cells)):
+                widths = (widths[1], len(cells))
+                yield number, cells
+            number = reader.line_num + 1
+    if 1 < widths[1] < widths[0] and not last_line.endswith("\n") and not last_line.startswith("#"):
+        raise InputError(f"{path} ends in the middle of row {number - 1}. If it was cut short, copy it again.")
+
+
+def _columns(path: Path, rows: list[Row], n: int, *, exact: bool) -> pd.DataFrame:
+    kept = []
+    for number, cells in rows:
+        if len(cells) != n:
+            if cells[0].startswith("#"):
+                continue
+            if exact or text.width(cells) > n:
+                advice = "Write NA for a missing value, and quote" if exact else "Name every column, and quote"
+                raise InputError(
+                    f"{path}, row {number} has {text.width(cells)} cells where {n} are expected. "
+                    f"{advice} text that holds the delimiter."
+                )
+            cells = (cells + [""] * n)[:n]
+        kept.append((number, cells))
+    cells_by_row = pc.utf8_trim_whitespace(pa.array([cell for _, cells in kept for cell in cells], pa.large_string()))
+    columns = {at: pd.array(cells_by_row.take(np.arange(at, len(cells_by_row), n)), dtype="str") for at in range(n)}
+    return pd.DataFrame(columns, index=pd.Index([number for number, _ in kept], dtype=int, name="row"))
+
+
+def is_missing(cells: pd.Series) -> pd.Series:
+    return cells.str.lower().isin(text.MISSING)
+
+
+def to_numbers(cells: pd.Series) -> pd.Series:
+    """Cells as float64, with a point or a comma before the decimals; NaN where they are not numbers."""
+    plain = cells.str.replace(",", ".").str.replace("\N{MINUS SIGN}", "-")
+    values = pa.array(plain.where(plain.str.fullmatch(NUMBER))).cast(pa.float64())
+    return pd.Series(values.to_numpy(zero_copy_only=False), index=cells.index, name=cells.name)
+
+
+def refuse_cells(path: object, cells: pd.Series, faulty: pd.Series, problem: str) -> None:
+    """Raise for the first faulty cell of a column, if there is one."""
+    if faulty.any():
+        row, cell = next(iter(cells[faulty].items()))
+        others = f" The column has {faulty.sum() - 1:,} more like it." if faulty.sum() > 1 else ""
+        raise InputError(f'{path}, row {row}: "{cell}" in column "{cells.name}" {problem}{others}')
