@@ -178,9 +178,11 @@ def _slot(key: np.uint64) -> np.uint64:
 
 @numba.njit(cache=True, nogil=True)
 def _next_stop(data: np.ndarray, at: int, delimiter: int, other: int) -> int:
-    while (byte := data[np.uint64(at)]) != delimiter and byte != other and byte != _NEWLINE:
+    while True:
+        byte = data[np.uint64(at)]
+        if (byte == delimiter) | (byte == other) | (byte == _NEWLINE):
+            return at
         at += 1
-    return at
 
 
 @numba.njit(cache=True, nogil=True)
