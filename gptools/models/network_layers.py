@@ -1,7 +1,6 @@
 """The four architectures as Keras models. Keras and JAX are loaded on first use."""
 
 import os
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -10,8 +9,6 @@ from typing import Any
 import numpy as np
 
 from gptools.errors import InputError
-
-_import_lock = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -34,18 +31,10 @@ class Design:
 
 @cache
 def load_keras() -> Any:
-    """Keras on JAX, with each fit held to the thread that asks for it.
-
-    XLA's sums follow its number of threads, so it gets one, and the cores serve whole fits instead.
-    """
-    with _import_lock:
-        os.environ["KERAS_BACKEND"] = "jax"
-        os.environ["PJRT_NPROC"] = "1"
-        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Several traits may share one GPU.
-        import jax
-
-        jax.config.update("jax_cpu_enable_async_dispatch", False)
-        import keras
+    """Keras on the JAX back end, which must be chosen before Keras is first imported."""
+    os.environ["KERAS_BACKEND"] = "jax"
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Several traits may share one GPU.
+    import keras
 
     if keras.backend.backend() != "jax":
         raise InputError(
@@ -55,11 +44,18 @@ def load_keras() -> Any:
     return keras
 
 
-def keras_model(design: Design, *, initializer: Any = None) -> Any:
-    """A new Keras model. Its outputs are a phenotype, one logit for two classes, or a logit for each of more."""
+def keras_model(design: Design, *, for_loop: bool = False) -> Any:
+    """A new Keras model. Its outputs are a phenotype, one logit for two classes, or a logit for each of more.
+
+    It is made of Keras's own layers. `for_loop` takes their faster twins, and leaves the kernels at zero.
+    """
     keras = load_keras()
-    start = initializer or ("orthogonal" if design.orthogonal_start else "glorot_uniform")
-    parts = _Parts(keras, design, start)
+    if for_loop:
+        from gptools.models import keras_layers
+
+        parts = _Parts(keras, keras_layers, design, lambda shape, dtype: np.zeros(shape, dtype))
+    else:
+        parts = _Parts(keras, keras.layers, design, "orthogonal" if design.orthogonal_start else "glorot_uniform")
     output = parts.dense(design.n_classes if design.n_classes > 2 else 1)
     layers = [keras.Input((design.n_inputs,)), *ARCHITECTURES[design.architecture](parts), output]
     return keras.Sequential(layers, name=design.architecture)
@@ -70,6 +66,7 @@ class _Parts:
     """Layers with a design's start, penalties and momentum. `penalised` scales the design's penalties."""
 
     keras: Any
+    costly_layers: Any
     design: Design
     start: Any
 
@@ -81,12 +78,12 @@ class _Parts:
     ) -> Any:
         stride = stride if self.design.strided else 1
         padding = "valid" if self.design.architecture == "gill_cnn" and stride == 1 else "same"
-        return self.keras.layers.Conv1D(
+        return self.costly_layers.Conv1D(
             filters, size, stride, padding, activation=activation, **self._kernel(penalised)
         )
 
     def dropout(self, rate: float) -> Any:
-        return self.keras.layers.Dropout(rate)
+        return self.costly_layers.Dropout(rate)
 
     def normalisation(self) -> Any:
         return self.keras.layers.BatchNormalization(momentum=self.design.momentum)

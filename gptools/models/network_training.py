@@ -5,7 +5,6 @@ arguments of a jitted function that runs several batches a call. No shape depend
 """
 
 import threading
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -15,10 +14,10 @@ import pandas as pd
 
 from gptools.errors import InputError
 from gptools.models.network_layers import Design, keras_model, load_keras, starting_kernel
+from gptools.models.network_runtime import Compiled, borrowed_device
 from gptools.parallel import abandoned
 
 BATCHES_PER_CALL = 8
-ROWS_PER_CALL = 32  # Always as many, so that a sample's prediction does not depend on its company.
 
 _keras_lock = threading.RLock()  # Building and tracing a Keras model changes it.
 
@@ -66,25 +65,25 @@ def train(
     lowest loss are returned. As in Keras, the losses include the penalties.
     """
     with _keras_lock:
-        network, (run_batches, optimizer_start) = _network(design), _trainer(design, schedule)
+        network, (trainer, optimizer_start) = _network(design), _trainer(design, schedule)
     state = (*network.start(rng), optimizer_start)
     best, best_loss, best_epoch, history = state, np.inf, 0, []
-    for epoch in range(1, epochs + 1):
-        order = epoch_batches(len(samples.y), schedule.batch_size, rng)
-        training_loss, validation_loss = 0.0, np.nan
-        for first in range(0, len(order), BATCHES_PER_CALL):
-            rows = order[first : first + BATCHES_PER_CALL]
-            state, loss = run_batches(state, _gather(samples, rows, BATCHES_PER_CALL), len(rows))
-            training_loss += float(loss) / len(order)
-        if validation is not None:
-            validation_loss = sum(loss for _, loss in network.evaluate(*state[:2], validation)) / len(validation.y)
-        history.append((epoch, training_loss, validation_loss))
-        if not np.isfinite(training_loss):
-            raise InputError("The network's loss became infinite. Standardise the trait or lower the learning rate.")
-        if validation is None or validation_loss < best_loss:
-            best, best_loss, best_epoch = state, validation_loss, epoch
-        if epoch - best_epoch >= (patience or epochs) or abandoned():
-            break
+    with borrowed_device() as device:
+        for epoch in range(1, epochs + 1):
+            order = epoch_batches(len(samples.y), schedule.batch_size, rng)
+            training_loss, validation_loss = 0.0, np.nan
+            for rows in np.split(order, range(BATCHES_PER_CALL, len(order), BATCHES_PER_CALL)):
+                state, loss = trainer.on(device)(state, _gather(samples, rows, BATCHES_PER_CALL), len(rows))
+                training_loss += float(loss) / len(order)
+            if not np.isfinite(training_loss):
+                raise InputError("The network's loss overflowed. Standardise the trait or lower the learning rate.")
+            if validation is not None:
+                validation_loss = network.evaluate(*state[:2], validation, device)[1]
+            history.append((epoch, training_loss, validation_loss))
+            if validation is None or validation_loss < best_loss:
+                best, best_loss, best_epoch = state, validation_loss, epoch
+            if epoch - best_epoch >= (patience or epochs) or abandoned():
+                break
     weights = [np.array(values) for values in (*best[0], *best[1])]
     return weights, pd.DataFrame(history, columns=["epoch", "training_loss", "validation_loss"])
 
@@ -98,13 +97,9 @@ def forward(design: Design, weights: list[np.ndarray], x: np.ndarray) -> np.ndar
     """Samples x outputs, for weights as `train` returns them."""
     with _keras_lock:
         network = _network(design)
-    import jax
-
-    count, on_device = len(network.model.trainable_variables), jax.device_put(weights)
-    unlabelled = Samples(x, *np.zeros((2, len(x)), np.float32))
-    return np.concatenate(
-        [outputs for outputs, _ in network.evaluate(on_device[:count], on_device[count:], unlabelled)]
-    )
+    count, unlabelled = len(network.blank[0]), Samples(x, *np.zeros((2, len(x)), np.float32))
+    with borrowed_device() as device:
+        return network.evaluate(weights[:count], weights[count:], unlabelled, device)[0]
 
 
 class _Network:
@@ -112,10 +107,12 @@ class _Network:
 
     def __init__(self, design: Design) -> None:
         self.design, self.keras_loss = design, keras_loss(design)
-        self.model = keras_model(design, initializer=lambda shape, dtype: np.zeros(shape, dtype))
+        self.model = keras_model(design, for_loop=True)
         self.blank = [[v.numpy() for v in group] for group in self._variables()]
-        rows = _blank_samples(design, ROWS_PER_CALL)
-        self._evaluate = _compiled(lambda *arguments: self.loss(*arguments, training=False), *self.blank, rows)
+        # Always as many rows, so that a sample's prediction does not depend on its company.
+        self.n_rows = min(32, max(1, 2**21 // design.n_inputs))
+        rows = _blank_samples(design, self.n_rows)
+        self._evaluate = Compiled(lambda *arguments: self.loss(*arguments, training=False), *self.blank, rows)
 
     def loss(self, trainable: Any, other: Any, batch: Samples, *, training: bool) -> tuple[Any, Any]:
         """The batch's weighted mean loss with the penalties; then its outputs, the penalties and the new `other`."""
@@ -138,13 +135,17 @@ class _Network:
             for group in zip(self._variables(), self.blank, strict=True)
         ]
 
-    def evaluate(self, trainable: Any, other: Any, samples: Samples) -> Iterator[tuple[np.ndarray, float]]:
-        """For consecutive runs of samples: their outputs, and the sum of their losses."""
-        for first in range(0, max(1, len(samples.y)), ROWS_PER_CALL):
-            rows = np.arange(first, min(first + ROWS_PER_CALL, len(samples.y)))
-            loss, (outputs, penalty, _) = self._evaluate(trainable, other, _gather(samples, rows, ROWS_PER_CALL))
-            total = (float(loss) - float(penalty)) * ROWS_PER_CALL + float(penalty) * len(rows)
-            yield np.asarray(outputs)[: len(rows)], total
+    def evaluate(self, trainable: Any, other: Any, samples: Samples, device: Any) -> tuple[np.ndarray, float]:
+        """Samples x outputs, and their mean loss."""
+        import jax
+
+        n, variables = len(samples.y), jax.device_put((trainable, other), device)
+        parts, mean_loss = [], 0.0
+        for rows in np.split(np.arange(n), range(self.n_rows, n, self.n_rows)):
+            loss, (outputs, penalty, _) = self._evaluate.on(device)(*variables, _gather(samples, rows, self.n_rows))
+            parts.append(np.asarray(outputs)[: len(rows)])
+            mean_loss += (float(loss) - float(penalty)) * self.n_rows / max(1, n)
+        return np.concatenate(parts), mean_loss + float(penalty)
 
     def _variables(self) -> tuple[list[Any], list[Any]]:
         return self.model.trainable_variables, self.model.non_trainable_variables
@@ -154,11 +155,12 @@ _network = lru_cache(maxsize=12)(_Network)
 
 
 @lru_cache(maxsize=12)
-def _trainer(design: Design, schedule: Schedule) -> tuple[Any, list[np.ndarray]]:
+def _trainer(design: Design, schedule: Schedule) -> tuple[Compiled, list[np.ndarray]]:
     """The compiled function that runs the first `count` of some batches, and the optimizer's starting state."""
+    import jax
+
     network, optimizer = _network(design), keras_optimizer(schedule)
     optimizer.build(network.model.trainable_variables)
-    import jax
 
     def run_batches(state: Any, batches: Samples, count: Any) -> Any:
         def step(index: Any, carried: Any) -> Any:
@@ -173,15 +175,7 @@ def _trainer(design: Design, schedule: Schedule) -> tuple[Any, list[np.ndarray]]
 
     start = [variable.numpy() for variable in optimizer.variables]
     batches = _blank_samples(design, BATCHES_PER_CALL, schedule.batch_size)
-    return _compiled(run_batches, (*network.blank, start), batches, 1), start
-
-
-def _compiled(function: Any, *examples: Any) -> Any:
-    """Compiled ahead of its first call, after which any thread may call it without touching Keras."""
-    import jax
-
-    with jax.default_matmul_precision("highest"):  # A GPU would otherwise round its products to 10 bits.
-        return jax.jit(function).lower(*examples).compile()
+    return Compiled(run_batches, (*network.blank, start), batches, 1), start
 
 
 def _blank_samples(design: Design, *shape: int) -> Samples:

@@ -1,0 +1,72 @@
+"""Compile a JAX function once, and run it from any thread on one core, or on the GPU.
+
+XLA cuts its sums to suit the size of its thread pool, so results on its usual CPU client follow the machine's
+cores. Here each running fit borrows a client with a pool of one, and the cores serve whole fits instead.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+_POOL_SIZE_VARIABLE = "PJRT_NPROC"
+_CPU_OPTIONS = {
+    "xla_backend_optimization_level": 1,  # As fast to run as the default, and a third quicker to compile.
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+}
+
+_lock = threading.Lock()
+_idle_devices: list[Any] = []
+
+
+class Compiled:
+    """A function compiled for arguments like `examples`. Nothing is traced later, so threads can share it."""
+
+    def __init__(self, function: Callable[..., Any], *examples: Any) -> None:
+        import jax
+        from jax.experimental.serialize_executable import serialize
+
+        with jax.default_matmul_precision("highest"):  # A GPU would otherwise round its products to 10 bits.
+            lowered = jax.jit(function).lower(*examples)
+        if jax.default_backend() == "cpu":
+            self._code, self._loaded = serialize(lowered.compile(_CPU_OPTIONS)), {}
+        else:
+            self._loaded = {None: lowered.compile()}
+
+    def on(self, device: Any) -> Callable[..., Any]:
+        """The function as it runs on a device from `borrowed_device`."""
+        from jax.experimental.serialize_executable import deserialize_and_load
+
+        client = device and device.client
+        if client not in self._loaded:
+            self._loaded[client] = deserialize_and_load(*self._code, backend=client, execution_devices=[device])
+        return self._loaded[client]
+
+
+@contextmanager
+def borrowed_device() -> Iterator[Any]:
+    """A one-thread CPU device that nobody else is using; None, which is JAX's default device, where there is a GPU."""
+    import jax
+
+    if jax.default_backend() != "cpu":
+        yield None
+        return
+    with _lock:
+        device = _idle_devices.pop() if _idle_devices else _one_thread_device()
+    try:
+        yield device
+    finally:
+        _idle_devices.append(device)
+
+
+def _one_thread_device() -> Any:
+    from jaxlib.xla_client import make_cpu_client
+
+    before = os.environ.get(_POOL_SIZE_VARIABLE)
+    os.environ[_POOL_SIZE_VARIABLE] = "1"  # The only way that XLA offers.
+    try:
+        return make_cpu_client(asynchronous=False, num_devices=1).devices()[0]
+    finally:
+        del os.environ[_POOL_SIZE_VARIABLE]
+        os.environ.update({_POOL_SIZE_VARIABLE: before} if before else {})
