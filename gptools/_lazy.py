@@ -1,10 +1,13 @@
-"""Import on first use: every notebook starts a fresh kernel, and importing the whole stack takes seconds."""
+"""Import and compute on first use. Every notebook starts a fresh kernel, and the whole stack takes seconds to load."""
 
 import importlib
 import pkgutil
 import sys
+import threading
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Generic, TypeVar
+
+Value = TypeVar("Value")
 
 
 def lazy_names(package: str, homes: Mapping[str, str]) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
@@ -21,3 +24,25 @@ def lazy_names(package: str, homes: Mapping[str, str]) -> tuple[Callable[[str], 
         raise AttributeError(f"module {package!r} has no attribute {name!r}")
 
     return get, lambda: sorted({*homes, *submodules()})
+
+
+class cached(Generic[Value]):
+    """A property that is computed once for each object, also when several threads ask for it.
+
+    On Python 3.11 `functools.cached_property` holds one lock for all objects, so folds would take turns.
+    """
+
+    def __init__(self, compute: Callable[[Any], Value]) -> None:
+        self.compute, self.name, self.__doc__ = compute, compute.__name__, compute.__doc__
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Value:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        state, lock = vars(instance), f"_computing_{self.name}"
+        try:
+            with state.setdefault(lock, threading.RLock()):
+                if self.name not in state:
+                    state[self.name] = self.compute(instance)
+        finally:
+            state.pop(lock, None)  # A lock left behind would stop the object from being copied.
+        return state[self.name]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
 import numba
@@ -12,6 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from gptools._lazy import cached
 from gptools.errors import InputError, examples
 from gptools.parallel import parallel_map
 
@@ -160,16 +160,16 @@ class Genotypes:
         """Apply `function` to each of `blocks()`, on all cores, and yield the results in order."""
         return parallel_map(function, self.blocks())
 
-    @cached_property
+    @cached
     def means(self) -> np.ndarray:
         """Each marker's mean dosage; 0 for a marker without calls."""
         return np.concatenate(list(self.map_blocks(lambda block: _row_means(self.dosages(block)))))
 
-    @cached_property
+    @cached
     def _rows(self) -> np.ndarray:
         return np.arange(self.source.shape[0]) if self.source_rows is None else self.source_rows
 
-    @cached_property
+    @cached
     def _columns(self) -> np.ndarray:
         columns = np.arange(self.source.shape[1]) if self.source_columns is None else self.source_columns
         return np.ascontiguousarray(columns, dtype=np.uint32)  # Unsigned indices spare numba a wraparound test.

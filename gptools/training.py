@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gptools import reml
+from gptools._lazy import cached
 from gptools.errors import InputError, examples
 from gptools.genotypes import Genotypes
 from gptools.kinship import kinship, kinship_scale
@@ -94,17 +94,17 @@ class Training:
         weight, groups = self.weight[rows], None if self.groups is None else self.groups[rows]
         return Training(self.genotypes[rows], self.y[rows], weight / weight.mean(), self.covariates[rows], groups)
 
-    @cached_property
+    @cached
     def kinship(self) -> np.ndarray:
         return kinship(self.genotypes)
 
-    @cached_property
+    @cached
     def fixed(self) -> np.ndarray:
         """The intercept and a basis of the centred covariates: a design of full rank."""
         centred = self.covariates - self.covariates.mean(axis=0)
         return np.column_stack([np.ones(len(self.y)), centred @ self._covariate_basis])
 
-    @cached_property
+    @cached
     def ridge(self) -> reml.MixedFit:
         """The all-marker model y = Xb + Zu + e on centred dosages, by REML; its coefficients are marker effects."""
         g = self.genotypes
@@ -136,7 +136,7 @@ class Training:
             return self
         return self.but(y=self.y - self.covariate_part(self.covariates), covariates=self.covariates[:, :0])
 
-    @cached_property
+    @cached
     def _covariate_basis(self) -> np.ndarray:
         """Columns that combine the centred covariates into independent ones; constant and redundant ones drop out."""
         centred = self.covariates - self.covariates.mean(axis=0)

@@ -1,0 +1,151 @@
+"""Test each marker beside fixed effects, by generalised least squares. Both GWAS methods are built on this."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import diags_array
+from scipy.special import betaln, stdtr
+
+from gptools.errors import InputError
+from gptools.genotypes import Genotypes
+from gptools.kinship import top_eigenvectors
+from gptools.parallel import serial_blas
+from gptools.training import Training
+
+SMALLEST_CLASS = 10  # A linear test of a rarer class gives p-values that are far too small.
+ALIASED = 1e-5  # A marker is not tested when the fixed effects leave less than this share of its variance.
+
+
+@dataclass(frozen=True)
+class Scan:
+    effect: np.ndarray
+    se: np.ndarray
+    neg_log10_p: np.ndarray
+
+
+def associate(
+    method: Callable[[Training], Scan], g: Genotypes, y: Any, covariates: Any, sample_weight: Any
+) -> pd.DataFrame:
+    """Run a method and tabulate it. A trait in text is tested as each class against the rest.
+
+    A marker then gets the p of its best class, times the number of classes tested.
+    """
+    training = Training.of(g, y, covariates=covariates, sample_weight=sample_weight)
+    extra = {}
+    with serial_blas():
+        if len(set(training.y)) < 2:
+            raise InputError("The trait has the same value in every sample, so no marker can be associated with it.")
+        if isinstance(training.y[0], str):
+            classes = _testable_classes(training.y)
+            _ = training.kinship  # made once, for every class
+            scans = [method(training.but(y=(training.y == name).astype(float))) for name in classes]
+            figures = np.array([[scan.effect, scan.se, scan.neg_log10_p] for scan in scans])
+            best = figures[:, 2].argmax(axis=0)
+            effect, se, score = figures[best, :, np.arange(len(best))].T
+            result, extra = Scan(effect, se, np.maximum(score - np.log10(len(classes)), 0)), {"class": classes[best]}
+        else:
+            result = method(training.numeric())
+    table = g.markers[["chrom", "pos"]].reset_index()
+    return table.assign(
+        p=10**-result.neg_log10_p,
+        neg_log10_p=result.neg_log10_p,
+        effect=result.effect,
+        se=result.se,
+        effect_allele=g.markers["alt"].array,
+        **extra,
+    )
+
+
+def _testable_classes(y: np.ndarray) -> np.ndarray:
+    names, counts = np.unique(y, return_counts=True)
+    if len(names) == 2:
+        return names[1:]
+    return names[counts >= min(SMALLEST_CLASS, counts.max())]
+
+
+def structure_design(training: Training, n_pcs: int) -> np.ndarray:
+    """The intercept, the covariates and the kinship's top eigenvectors, as orthonormal columns."""
+    components = top_eigenvectors(training.kinship, n_pcs)[1] if n_pcs else np.empty((len(training.y), 0))
+    design = np.column_stack([training.fixed, components])
+    if len(design) < design.shape[1] + 2:
+        raise InputError(f"{len(design)} samples are too few for a GWAS with {n_pcs} PCs and these covariates.")
+    basis, triangle = np.linalg.qr(design)
+    return basis[:, np.abs(np.diagonal(triangle)) > 1e-8]
+
+
+def scan(
+    g: Genotypes, y: np.ndarray, fixed: np.ndarray, whiten: np.ndarray, *, n_followed: int = 0
+) -> tuple[Scan, Scan]:
+    """Test every marker. `whiten` makes the errors independent: a lower triangle, or the diagonal of one.
+
+    The second result is for the last `n_followed` fixed effects: each one's best test beside any marker.
+    """
+    operator = diags_array(whiten) if whiten.ndim == 1 else whiten
+    basis, triangle = np.linalg.qr(operator @ fixed)
+    target = operator @ y
+    residual = target - basis @ (basis.T @ target)
+    freedom, total = len(y) - fixed.shape[1] - 1, residual @ residual
+    probes = (operator.T @ np.column_stack([basis, residual])).astype(np.float32)
+    followed = np.linalg.inv(triangle)[fixed.shape[1] - n_followed :]
+    followed_effect, followed_variance = followed @ (basis.T @ target), np.square(followed).sum(axis=1)
+    squared_norms, centre = _squared_norms(whiten), g.means
+
+    def test(block: slice) -> tuple[np.ndarray, np.ndarray]:
+        centred = g.dosages(block, centre=centre)
+        whole, products = squared_norms(centred), (centred @ probes).astype(np.float64)
+        along, with_y = products[:, :-1], products[:, -1]
+        left = whole - np.einsum("mp,mp->m", along, along)
+        left[left <= ALIASED * whole] = np.nan
+        effect = with_y / left
+        variance = np.maximum(total - effect * with_y, 1e-12 * total) / freedom
+        se = np.sqrt(variance / left)
+
+        overlap = along @ followed.T
+        effects = followed_effect - overlap * effect[:, None]
+        errors = np.sqrt(variance[:, None] * (followed_variance + overlap**2 / left[:, None]))
+        best = np.nan_to_num(np.abs(effects) / errors).argmax(axis=0), np.arange(n_followed)
+        return np.array([effect, se, neg_log10_p(effect / se, freedom)]), np.array([effects[best], errors[best]])
+
+    markers, bests = zip(*g.map_blocks(test), strict=True)
+    by_block = np.array(bests)
+    block = np.nan_to_num(np.abs(by_block[:, 0]) / by_block[:, 1]).argmax(axis=0)
+    effect, se = by_block[block, :, np.arange(n_followed)].T
+    return Scan(*np.concatenate(markers, axis=1)), Scan(effect, se, neg_log10_p(effect / se, freedom))
+
+
+def _squared_norms(whiten: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """A function that gives each row's squared length after whitening."""
+    if whiten.ndim == 1:
+        weight = np.square(whiten).astype(np.float32)
+        return lambda rows: (np.square(rows) @ weight).astype(np.float64)
+    # Panels of the triangle skip most of its zeros, which nearly halves the work.
+    edges = np.linspace(0, len(whiten), 2 + len(whiten) // 128).astype(int)
+    panels = [whiten[start:end, :end].astype(np.float32) for start, end in pairwise(edges)]
+
+    def norms(rows: np.ndarray) -> np.ndarray:
+        total = np.zeros(len(rows))
+        for panel in panels:
+            part = rows[:, : panel.shape[1]] @ panel.T
+            total += np.einsum("ms,ms->m", part, part)
+        return total
+
+    return norms
+
+
+def neg_log10_p(t: np.ndarray, freedom: int) -> np.ndarray:
+    """Two-sided, also where p itself underflows; 0 for a marker that could not be tested.
+
+    >>> neg_log10_p(np.array([np.nan, 1.962, 1000.0]), 1000).round(1)
+    array([   0. ,    1.3, 1501.8])
+    """
+    t = np.abs(np.nan_to_num(t))
+    p = 2 * stdtr(freedom, -t)
+    tiny = p < 1e-300
+    log_p = np.log(np.where(tiny, 1, p))
+    share, half = freedom / (freedom + t[tiny] ** 2), freedom / 2
+    log_p[tiny] = half * np.log(share) - np.log1p(-share) / 2 - np.log(half) - betaln(half, 0.5)
+    return np.abs(log_p) / np.log(10)

@@ -1,0 +1,47 @@
+"""What a GWAS says: its calibration, its loci and its ranking of markers."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtri
+
+from gptools import ld, reml
+from gptools.genotypes import Genotypes
+from gptools.training import Training
+
+
+def heritability(g: Genotypes, y: Any, *, covariates: Any = None, sample_weight: Any = None) -> float:
+    """The share of the phenotypic variance, after covariates, that the markers explain additively."""
+    training = Training.of(g, y, covariates=covariates, sample_weight=sample_weight).numeric()
+    fit = reml.fit_kernel(training.kinship, training.y, training.fixed, training.weight)
+    return reml.heritability(fit, training.kinship)
+
+
+def inflation(gwas: pd.DataFrame) -> float:
+    """Genomic inflation: the median chi-squared of the tested markers, over its expectation with no association."""
+    tested = gwas["p"][gwas["se"].notna()] if "se" in gwas and gwas["se"].notna().any() else gwas["p"]
+    return float(chdtri(1, tested.median()) / chdtri(1, 0.5))
+
+
+def rank_markers(gwas: pd.DataFrame) -> pd.Index:
+    """Marker names, most significant first. Ties keep the table's order, and markers without a p come last."""
+    return pd.Index(gwas.sort_values("neg_log10_p", ascending=False, kind="stable")["marker"], name="marker")
+
+
+def find_loci(
+    g: Genotypes, gwas: pd.DataFrame, *, threshold: float | None = None, r2: float = 0.2, window: int = 5_000_000
+) -> pd.DataFrame:
+    """Clump the markers whose p is under `threshold` (0.05 / markers by default) into loci, strongest first.
+
+    Returns each lead marker's row of `gwas`, with the locus's start, end and n_markers.
+    """
+    cut = -np.log10(threshold or 0.05 / len(gwas))
+    hits = gwas[gwas["neg_log10_p"] > cut]
+    lead = ld.clump(g, rank_markers(hits), r2=r2, window=window)
+    spans = (
+        g.markers.loc[lead.index, "pos"]
+        .groupby(lead.to_numpy(), sort=False)
+        .agg(start="min", end="max", n_markers="size")
+    )
+    return gwas.set_index("marker").loc[spans.index].join(spans).rename_axis("marker").reset_index()

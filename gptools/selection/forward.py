@@ -1,0 +1,200 @@
+"""GMStool's forward selection (Jeong et al. 2020): walk down a ranking and keep what raises the validation r."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gptools.errors import InputError
+from gptools.folds import draw_folds
+from gptools.genotypes import Genotypes
+from gptools.parallel import abandoned, parallel_map
+from gptools.progress import progress
+from gptools.selection.scorer import Fold, Scorer
+from gptools.training import Training
+
+METHODS = ("rrb", "bts")
+CANDIDATES_READ_AT_ONCE = 2048
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Every r here was optimised on its validation samples. It is a selection score, not an accuracy."""
+
+    trace: pd.DataFrame
+    """A row for each marker that a fold kept: method, fold, rank (from 1), marker, validation_r."""
+    folds: pd.DataFrame
+    """A row for each method and fold: markers read and kept, the last validation_r, and why it stopped."""
+
+    @property
+    def markers(self) -> list[str]:
+        """The union over folds and methods; those that most folds chose come first."""
+        return self.union()["marker"].tolist()
+
+    def marker_sets(self) -> dict[str, list[str]]:
+        """Each method's markers by its name and, last, their union: "rrb", "bts", "rrb+bts"."""
+        sets = {method: self.union(method)["marker"].tolist() for method in self.trace["method"].unique()}
+        return sets | {"+".join(sets): self.markers}
+
+    def union(self, method: str | None = None) -> pd.DataFrame:
+        """The markers of one method, or of all: marker, rank, times_chosen, methods."""
+        trace = self.trace if method is None else self.trace[self.trace["method"] == method]
+        table = trace.groupby("marker", sort=False).agg(rank=("rank", "first"), times_chosen=("fold", "size"))
+        table["methods"] = trace.drop_duplicates(["marker", "method"]).groupby("marker")["method"].agg("+".join)
+        return table.sort_values(["times_chosen", "rank"], ascending=[False, True], kind="stable").reset_index()
+
+
+@dataclass(frozen=True)
+class _Rules:
+    n_initial: int
+    step: int
+    increment: float
+    target_r: float
+    patience: int
+
+
+def forward_select(
+    g: Genotypes,
+    y: pd.Series,
+    ranking: Iterable[str],
+    *,
+    method: str | Sequence[str] = "rrb",
+    folds: int | pd.Series = 5,
+    target_r: float = 1.0,
+    increment: float = 0.00005,
+    stop_share: float = 0.2,
+    initial: int = 1,
+    preset: Iterable[str] = (),
+    step: int = 1,
+    all_marker_scores: bool = False,
+    covariates: Any = None,
+    sample_weight: Any = None,
+    groups: Any = None,
+    seed: int = 1,
+) -> Selection:
+    """Select markers in each fold, and unite the folds' markers.
+
+    A fold starts from the `preset` markers or, with none, the `initial` best of `ranking` (names, best first).
+    It tries the others `step` at a time and keeps those that raise its validation r by `increment`. It stops at
+    `target_r`, or once `stop_share` of the ranking has been rejected in a row.
+
+    `method` is "rrb" (ridge regression), "bts" (bootstrap trees) or "both". `folds` is their number, or a label
+    for each sample. `all_marker_scores` adds each fold's r with the whole ranking in the model.
+    """
+    methods = METHODS if method == "both" else (method,) if isinstance(method, str) else tuple(method)
+    if not methods or not set(methods) <= set(METHODS):
+        raise InputError(f'The selection method is "rrb", "bts" or "both", not "{method}".')
+    if min(initial, step) < 1:
+        raise InputError("`initial` and `step` count markers, so they must be at least 1.")
+    ranked, start = (pd.Index(list(names), dtype="str").unique() for names in (ranking, preset))
+    order = start.append(ranked.difference(start, sort=False))
+    if order.empty:
+        raise InputError("The ranking holds no markers.")
+    patience = max(1, int(stop_share * len(ranked)))
+    rules = _Rules(len(start) or min(initial, len(order)), step, increment, target_r, patience)
+
+    drawn = isinstance(folds, int | np.integer)
+    training = Training.of(g, y, covariates=covariates, sample_weight=sample_weight, groups=groups if drawn else folds)
+    training = training.numeric().adjusted()
+    labels = draw_folds(len(training.y), folds, groups=training.groups, seed=seed) if drawn else training.groups
+    codes, names = pd.factorize(np.asarray(labels), sort=True)
+    if len(names) < 2 or np.bincount(codes).min() < 3:
+        raise InputError("Selection needs at least 2 folds of at least 3 samples each. Ask for fewer folds.")
+    candidates = training.genotypes.select(markers=order)
+    jobs = [(name, code) for name in methods for code in range(len(names))]
+
+    def select(job: tuple[str, int]) -> tuple[pd.DataFrame, dict[str, Any]]:
+        name, code = job
+        train, valid = np.flatnonzero(codes != code), np.flatnonzero(codes == code)
+        fold_seed = np.random.SeedSequence([seed, code])
+        fold = Fold(training.y[train], training.weight[train], training.y[valid], g.ploidy, fold_seed)
+        kept, outcome = _walk(_scorer(name, fold), candidates[np.concatenate([train, valid])], rules, bar.update)
+        if all_marker_scores:
+            outcome["all_marker_r"] = _all_marker_r(name, training, order, train, valid, seed)
+        key = {"method": name, "fold": names[code]}
+        trace = pd.DataFrame({**key, "marker": order[list(kept)], "validation_r": list(kept.values())})
+        return trace, key | {"n_training": len(train), "n_validation": len(valid)} | outcome
+
+    with progress(label="Selecting markers", total=len(jobs) * len(order)) as bar:
+        traces, outcomes = zip(*parallel_map(select, jobs), strict=True)
+    trace = pd.concat(traces, ignore_index=True)
+    trace.insert(2, "rank", pd.Series(ranked.get_indexer(trace["marker"]) + 1, dtype="Int64").replace(0, pd.NA))
+    return Selection(trace, pd.DataFrame(outcomes))
+
+
+def _scorer(method: str, fold: Fold) -> Scorer:
+    if method == "rrb":
+        from gptools.selection.rrb import RidgeScorer
+
+        return RidgeScorer(fold)
+    from gptools.selection.bts import BootstrapTrees
+
+    return BootstrapTrees(fold)
+
+
+def _all_marker_r(
+    method: str, training: Training, markers: pd.Index, train: np.ndarray, valid: np.ndarray, seed: int
+) -> float:
+    from gptools import models
+    from gptools.metrics import correlation
+
+    model = (
+        models.RRBLUP() if method == "rrb" else models.RandomForest(n_trees=100, max_features=1.0, random_state=seed)
+    )
+    ranked = training.on_markers(training.genotypes.markers.index.get_indexer(markers))
+    return correlation(training.y[valid], model.fit_training(ranked.take(train)).predict(ranked.genotypes[valid]))
+
+
+def _candidates(g: Genotypes, start: int, step: int) -> Iterator[np.ndarray]:
+    """The markers from `start` on, as arrays of candidates x markers x samples. The last candidate may be short."""
+    size = step * max(1, CANDIDATES_READ_AT_ONCE // step)
+    for first in range(start, len(g.markers), size):
+        dosages = g.dosages(slice(first, first + size))
+        whole = len(dosages) // step * step
+        yield dosages[:whole].reshape(-1, step, len(g))
+        if whole < len(dosages):
+            yield dosages[None, whole:]
+
+
+def _walk(
+    scorer: Scorer, g: Genotypes, rules: _Rules, advance: Callable[[int], Any]
+) -> tuple[dict[int, float], dict[str, Any]]:
+    """Run one fold over the markers of `g`. Return the r at each position that it kept, and how it ended."""
+    first = g.dosages(slice(rules.n_initial))
+    best = float(scorer.score(first[None])[0])
+    scorer.accept(first)
+    kept = dict.fromkeys(range(rules.n_initial), best)
+    read, rejected, usual_gap = rules.n_initial, 0, 0.0
+
+    def stopped() -> str | None:
+        if best >= rules.target_r:
+            return "reached the target r"
+        return "too many rejected in a row" if rejected >= rules.patience or abandoned() else None
+
+    for waiting in _candidates(g, read, rules.step):
+        size = waiting.shape[1]
+        while len(waiting) and not stopped():
+            # Scores after the first success are wasted, so look about half as far ahead as successes lie apart.
+            ahead = min(scorer.most_candidates, 8 + int(usual_gap + rejected / size) // 3)
+            scores = scorer.score(waiting[: min(ahead, -((rejected - rules.patience) // size))])
+            passing = np.flatnonzero(~np.isnan(scores) if np.isnan(best) else scores - best >= rules.increment)
+            used = int(passing[0]) + 1 if len(passing) else len(scores)
+            read, rejected = read + used * size, rejected + used * size
+            if len(passing):
+                best = float(scores[used - 1])
+                scorer.accept(waiting[used - 1])
+                kept |= dict.fromkeys(range(read - size, read), best)
+                usual_gap, rejected = 0.8 * usual_gap + 0.2 * rejected / size, 0
+            waiting = waiting[used:]
+            advance(used * size)
+        if stopped():
+            break
+    advance(len(g.markers) - read + rules.n_initial)
+    return kept, {
+        "n_read": read,
+        "n_kept": len(kept),
+        "validation_r": best,
+        "stopped": stopped() or "read every marker",
+    }

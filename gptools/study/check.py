@@ -1,0 +1,86 @@
+"""Say what was understood from each file of a study, and find its faults before any long work."""
+
+from collections.abc import Iterable, Iterator
+
+import pandas as pd
+
+from gptools import qc
+from gptools.errors import InputError, examples
+from gptools.genotypes import chromosome_order
+from gptools.study.inputs import Study
+from gptools.study.markers import imported_gwas, listed_markers
+from gptools.study.phenotypes import trait_phenotypes
+from gptools.study.stages import STAGES, StageSpec
+from gptools.validation import check_usable
+
+
+def check_stage_files(study: Study, trait: str, specs: Iterable[StageSpec]) -> list[str]:
+    """Read the files that only some stages use, so that a fault in one does not wait for its stage."""
+    p, markers, notes = study.parameters, study.genotypes.markers, []
+    names = [spec.name for spec in specs if not spec.skip_reason(study, trait)]
+    for name in names:
+        STAGES[name].input_hashes(study, trait)
+    if "gwas" in names and p.gwas.file:
+        notes.append(imported_gwas(study, trait, markers)[1])
+    if "select" in names and p.select.preset:
+        notes.append(f"{len(listed_markers(p.select.preset, trait, study, markers.index))} preset markers.")
+    return notes
+
+
+def describe_study(study: Study, faults: list[str]) -> Iterator[str]:
+    """Yield lines for the user as they become known. Traits that would fail are added to `faults`."""
+    yield from _genotypes(study)
+    p, records = study.parameters, study.records
+    yield f"\nPhenotypes: {p.phenotypes.name}"
+    yield f'  {len(records):,} rows of {records.index.nunique():,} samples, named in "{records.attrs["sample_column"]}"'
+    yield f"  {study.match.describe()}"
+    for name in p.covariates:
+        numeric = pd.api.types.is_numeric_dtype(records[name])
+        yield f'  Covariate "{name}": ' + ("a number" if numeric else f"a factor of {records[name].nunique()} levels")
+    if unused := [name for name in study.columns if name not in {*study.traits, *p.design_columns}]:
+        yield f"  Columns not used: {examples(unused, most=8)}"
+
+    split = study.split
+    n_test = int((split["set"] == "test").sum())
+    yield f"\nSplit: {len(split) - n_test:,} training samples in {split['fold'].max()} folds, and {n_test:,} test samples"
+    yield f"  {len({*study.twins['sample'], *study.twins['twin']}):,} samples have a near-identical twin"
+    if study.groups is not None:
+        yield f'  {study.groups.nunique():,} groups in "{p.groups}"'
+    if study.test_list[1]:
+        yield f"  The test list names samples without genotypes: {examples(study.test_list[1])}"
+
+    yield "\nTraits"
+    for trait in study.traits:
+        try:
+            yield f"  {trait}: {_trait(study, trait)}"
+        except InputError as error:
+            faults.append(trait)
+            yield f"  {trait}: FAULT. {error}"
+
+
+def _genotypes(study: Study) -> Iterator[str]:
+    g, limits = study.genotypes, study.parameters.qc
+    summary, chromosomes = qc.marker_summary(g), chromosome_order(g.markers["chrom"])
+    yield f"Genotypes: {', '.join(study.genotype_hashes)}"
+    yield f"  {len(g):,} samples ({examples(g.samples)})"
+    yield f"  {len(g.markers):,} markers ({examples(g.markers.index)})"
+    yield f"  Chromosomes: {examples(chromosomes, most=5)}" if g.has_map else "  No positions"
+    yield f"  Ploidy {g.ploidy}; {summary['missing'].mean():.1%} missing; {summary['heterozygosity'].mean():.1%} heterozygous"
+    yield from (f"  {note}: {count:,}" for note, count in g.notes.items())
+    yield f"  About {len(qc.kept(qc.screen(summary, **limits.for_markers))):,} markers will pass the filters"
+
+
+def _trait(study: Study, trait: str) -> str:
+    phenotypes = trait_phenotypes(study, trait)
+    check_usable(phenotypes.samples)
+    y, trial = phenotypes.samples["phenotype"], phenotypes.trial
+    if pd.api.types.is_numeric_dtype(y):
+        values = f"{y.min():.4g} to {y.max():.4g}"
+    else:
+        values = examples((f"{name}: {count}" for name, count in y.value_counts().items()), most=5)
+    parts = [f"{study.kind(trait)}, {len(y):,} samples, {values}."]
+    if coded := study.records.attrs["missing_codes"].get(trait):
+        parts.append(f"{coded:,} cells hold a code for missing.")
+    if trial.n_plots.max() > 1:
+        parts.append(f"{trial.n_plots.sum():,} plots, {len(trial.outliers):,} of them outlying.")
+    return " ".join(parts + trial.disconnected + check_stage_files(study, trait, STAGES.values()))

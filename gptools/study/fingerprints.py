@@ -1,0 +1,44 @@
+"""Short digests of everything that a result depends on."""
+
+import hashlib
+import json
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import gptools
+from gptools.files import atomic, sha256
+
+LIBRARIES = ("numpy", "scipy", "pandas", "numba", "scikit-learn", "keras", "jax", "papermill")
+LARGE_FILE = 50_000_000
+
+
+def digest(*values: Any) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()[:20]
+
+
+def file_hash(path: Path, memory: Path) -> str:
+    """A file's SHA-256. That of a large file is kept in the folder `memory` for as long as the file is untouched."""
+    status = path.stat()
+    if status.st_size < LARGE_FILE:
+        return sha256(path)
+    note = memory / digest(path.resolve(), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    if not note.exists():
+        with atomic(note) as draft:
+            draft.write_text(sha256(path))
+    return note.read_text()
+
+
+@cache
+def versions() -> dict[str, str]:
+    installed = {"gptools": gptools.__version__}
+    for name in LIBRARIES:
+        installed |= {name: found.version for found in metadata.distributions(name=name)}
+    return installed
+
+
+@cache
+def code_digest() -> str:
+    """Changes with any line of the package, and with the version of any library that computes."""
+    return digest([sha256(path) for path in sorted(Path(gptools.__file__).parent.rglob("*.py"))], versions())

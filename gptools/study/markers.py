@@ -1,0 +1,43 @@
+"""Lists of markers that users bring: an imported GWAS, and names that must be used."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from gptools import io
+from gptools.errors import InputError, examples
+from gptools.study.inputs import Study
+from gptools.study.stages import for_trait
+
+
+def imported_gwas(study: Study, trait: str, markers: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+    """The trait's GWAS file, matched to `markers`, and a sentence on how well they matched."""
+    settings = study.parameters.gwas
+    assert settings.file
+    path = for_trait(settings.file, trait)
+    gwas = io.read_gwas(path, columns=settings.columns or None, trait=trait)
+    if settings.samples == "training" and "n" in gwas:
+        phenotyped = study.records.index[study.records[trait].notna()]
+        n_training = int((study.split["set"][study.split.index.isin(phenotyped)] == "training").sum())
+        if gwas["n"].max() > n_training:
+            raise InputError(
+                f"{path.name} was computed on {gwas['n'].max():,.0f} samples, but the training set has {n_training:,}, "
+                "so it has seen test samples. Run it again on what `gptools export` writes."
+            )
+    return io.match_gwas(gwas, markers)
+
+
+def listed_markers(path: Path | None, trait: str, study: Study, usable: pd.Index) -> list[str]:
+    """The markers that a list names. They are to be used, so one that is unknown or filtered out is an error."""
+    if path is None:
+        return []
+    path = for_trait(path, trait)
+    found, unknown = io.read_names(path, study.genotypes.markers.index)
+    if unknown:
+        raise InputError(f"{path.name} names markers that the genotypes lack: {examples(unknown)}. Correct the list.")
+    if dropped := [name for name in found if name not in usable]:
+        raise InputError(
+            f"{path.name} names markers that the filters dropped: {examples(dropped)}. "
+            "Take them off the list, or relax the limits under `qc`."
+        )
+    return found

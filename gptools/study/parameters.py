@@ -1,0 +1,168 @@
+"""Every parameter of a study, with its default and its meaning. The defaults are the `standard` recipe."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
+
+Item = TypeVar("Item")
+
+
+def _beside_study(path: Path, info: ValidationInfo) -> Path:
+    return (info.context or {}).get("folder", Path()) / path.expanduser()
+
+
+StudyPath = Annotated[Path, AfterValidator(_beside_study)]
+Several = Annotated[list[Item], BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])]
+Share = Annotated[float, Field(ge=0, le=1)]
+Count = Annotated[int, Field(ge=1)]
+FinalModel = Literal["rrb", "rf", "dnn", "cnn"]
+
+
+def setting(default: Any, meaning: str, **limits: Any) -> Any:
+    return Field(default, description=meaning, **limits)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+
+
+class Qc(Section):
+    min_maf: float = setting(0.01, "Markers with a rarer minor allele in the training set are dropped.", ge=0, le=0.5)
+    max_marker_missing: Share = setting(0.8, "Markers with a larger share of missing calls are dropped.")
+    max_sample_missing: Share = setting(0.9, "Samples with a larger share missing at the kept markers are dropped.")
+    max_marker_heterozygosity: Share = setting(1.0, "Markers that are heterozygous more often are dropped.")
+    max_sample_heterozygosity: Share = setting(1.0, "Samples that are heterozygous more often are dropped.")
+    keep_one_in: Count = setting(1, "Even thinning along the genome. The GWAS still sees the unthinned markers.")
+    max_r2: Share | None = setting(None, "LD pruning: the largest r² with a kept marker among the 50 before.")
+    fill: Literal["mean", "most_frequent"] = setting("mean", "What stands in for a missing call.")
+
+    @property
+    def for_markers(self) -> dict[str, float]:
+        """The arguments of `qc.screen` for markers."""
+        return {
+            "min_maf": self.min_maf,
+            "max_missing": self.max_marker_missing,
+            "max_heterozygosity": self.max_marker_heterozygosity,
+        }
+
+    @property
+    def for_samples(self) -> dict[str, float]:
+        return {"max_missing": self.max_sample_missing, "max_heterozygosity": self.max_sample_heterozygosity}
+
+
+class Gwas(Section):
+    method: Literal["mlm", "farmcpu"] = setting("mlm", "The built-in method, used when no file is given.")
+    n_pcs: int = setting(3, "Principal components as fixed effects.", ge=0, le=50)
+    bins: Literal["emma", "static"] = setting("emma", "How FarmCPU chooses its bin size.")
+    file: StudyPath | None = setting(None, "A result to import; {trait} stands for the trait's name.")
+    samples: Literal["training", "independent"] | None = setting(None, "Which samples the imported GWAS saw.")
+    columns: dict[str, str] = setting({}, "The file's names for marker, chrom, pos and p, if they are not recognised.")
+    threshold: float | None = setting(None, "The significant p; 0.05 / markers by default.", gt=0, le=1)
+    clump_r2: Share = setting(0.2, "Significant markers with this r² to a stronger one join its locus.")
+    clump_window: Count = setting(5_000_000, "How far a locus reaches from its lead marker, in base pairs.")
+
+    @model_validator(mode="after")
+    def _declared(self) -> Self:
+        if self.file and not self.samples:
+            raise ValueError("an imported GWAS needs `samples: training` or `samples: independent`, to say what it saw")
+        return self
+
+
+class Select(Section):
+    method: Literal["rrb", "bts", "both"] = setting("rrb", "Ridge regression, bootstrap trees, or their union.")
+    target_r: float = setting(1.0, "A fold stops at this validation r.", gt=0, le=1)
+    increment: Share = setting(0.00005, "The gain in validation r for which a candidate is kept.")
+    stop_share: float = setting(0.2, "A fold stops after rejecting this share of the markers in a row.", gt=0, le=1)
+    initial: Count = setting(1, "How many top markers a fold starts with, when none are preset.")
+    preset: StudyPath | None = setting(None, "A list of markers that every fold starts with.")
+    step: Count = setting(1, "Markers tried at a time.", le=100)
+    all_marker_scores: bool = setting(False, "Also score each fold with all markers.")
+    clump_r2: Share | None = setting(None, "Thin the ranking first, to the lead markers of clumps with this r².")
+    models: Several[FinalModel] = setting(["rrb", "rf", "dnn", "cnn"], "The final models.", min_length=1)
+    repeats: Count = setting(10, "Random 80:20 splits for each final model on the selected markers.")
+    baseline_repeats: Count = setting(1, "The same on all markers and on the top percents.")
+    top_percents: Several[Annotated[float, Field(gt=0, le=100)]] = setting([0.5, 1, 2, 3], "Baselines from the GWAS.")
+
+
+class Parameters(Section):
+    genotypes: Several[StudyPath] = setting(..., "The genotype file, or one for each chromosome.", min_length=1)
+    phenotypes: StudyPath = setting(..., "The table of traits: a row for each line, or for each plot.")
+    map: StudyPath | None = setting(None, "Marker positions, for a matrix that has none.")
+    ploidy: Count | None = setting(None, "Taken from the genotype file by default.")
+    coding: Literal["0/1/2", "-1/0/1"] | None = setting(
+        None, "How a matrix with -1 is coded, if its values do not tell."
+    )
+    sample_column: str | None = setting(None, "The column of IDs; by default the one that matches the genotypes.")
+    traits: Several[str] = setting([], "Columns to analyse; by default every usable one.")
+    kinds: dict[str, Literal["quantitative", "binary", "multiclass", "text"]] = setting(
+        {}, "A column's kind, where the inferred one is wrong. A covariate of kind text is a factor."
+    )
+    covariates: Several[str] = setting([], "Columns fitted as fixed effects.")
+    weights: str | None = setting(None, "A column with each phenotype's precision.")
+    groups: str | None = setting(None, "A column, such as family, whose groups stay whole in the split and the folds.")
+    environment: str | None = setting(None, "The column that names each plot's trial.")
+    blocks: Several[str] = setting([], "Columns that name blocks within an environment.")
+    test_samples: StudyPath | None = setting(None, "A list of the test samples; drawn at random by default.")
+    test_share: float = setting(0.2, "The share of samples drawn for the test set.", gt=0, lt=1)
+    folds: int = setting(5, "Folds of the training set, for selection and for cross-validation.", ge=2, le=100)
+    recipe: Literal["standard", "gmstool", "gill"] = setting("standard", "A set of defaults.")
+    model_settings: Literal["standard", "paper"] = setting(
+        "standard", "Trees and networks on a budget, or as published."
+    )
+    max_markers: Count | None = setting(5000, "The most markers that trees and networks see; null for all.")
+    seed: int = setting(1, "Seeds every random draw.", ge=0, lt=2**31)
+    output: StudyPath | None = setting(None, "The folder for results; outputs/<study file's name> by default.")
+    notebooks: StudyPath = setting("notebooks", "A folder of edited notebooks, used in place of the built-in ones.")
+    qc: Qc = setting({}, "Which samples and markers are usable?")
+    gwas: Gwas = setting({}, "Which markers are associated?")
+    select: Select = setting({}, "Which markers predict?")
+
+    model_config = ConfigDict(validate_default=True, protected_namespaces=())
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.gwas.file and not self.test_samples:
+            raise ValueError(
+                "an imported GWAS needs `test_samples`, since a split drawn now would overlap the samples that it saw. "
+                "`gptools export STUDY.yaml FOLDER` draws the split, and writes the training set for your program"
+            )
+        if self.blocks and not self.environment:
+            raise ValueError("`blocks` lie within environments, so name the `environment` column too")
+        if both := set(self.traits) & set(self.design_columns):
+            raise ValueError(f'"{min(both)}" cannot be both a trait and a covariate, weight, group or trial column')
+        return self
+
+    @property
+    def design_columns(self) -> list[str]:
+        """The columns of the phenotype table that describe the samples or the trial."""
+        named = [*self.covariates, self.weights, self.groups, self.environment, *self.blocks]
+        return list(dict.fromkeys(name for name in named if name))
+
+
+RECIPES: dict[str, dict[str, Any]] = {
+    "standard": {},
+    "gmstool": {
+        "model_settings": "paper",
+        "max_markers": None,
+        "qc": {"fill": "most_frequent"},
+        "select": {"method": "both", "repeats": 50, "baseline_repeats": 50},
+    },
+    "gill": {
+        "model_settings": "paper",
+        "max_markers": None,
+        "folds": 10,
+        "qc": {"min_maf": 0.05, "fill": "most_frequent"},
+        "gwas": {"method": "farmcpu"},
+    },
+}
+
+
+def described(section: type[Section] = Parameters, prefix: str = "") -> Iterator[tuple[str, Any, str]]:
+    """Each parameter's dotted name, default and meaning."""
+    for name, field in section.model_fields.items():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
+            yield from described(field.annotation, f"{prefix}{name}.")
+        else:
+            yield prefix + name, field.default, field.description or ""

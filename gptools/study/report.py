@@ -1,0 +1,138 @@
+"""A trait's folder and report, and the index over the traits, assembled from the results that still hold."""
+
+import json
+import platform
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import pandas as pd
+from markupsafe import Markup
+
+from gptools.study import layout, results
+from gptools.study.fingerprints import versions
+from gptools.study.inputs import Study
+from gptools.study.publish import Shelf
+from gptools.study.stages import STAGES
+
+JOINED_TABLES = ("metrics", "held_out")
+# A reader meets decisions before the diagnostics behind them.
+READING_ORDER = ("predict", "compare", "panel", "select", "regions", "gwas", "formulas", "preprocess")
+FIGURE_ORDER = ("Test accuracy", "Best new lines", "Heritability")
+
+TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("gptools.study"), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
+)
+
+
+def index_shelf(study: Study) -> Shelf:
+    return Shelf(study.output, study.internal / "written.json")
+
+
+def publish_trait(study: Study, trait: str, failure: str | None, failed_notebook: Path | None) -> list[Path]:
+    """Fill the trait's folder. Return the new names of any files that the user had edited."""
+    current = results.batch_results(study, trait)
+    files: dict[str, Path | bytes] = {}
+    for name, result in current.items():  # A later stage's file replaces an earlier one's: so with model/.
+        files |= {file: result.folder / file for file in result.written}
+        files[f"notebooks/{STAGES[name].notebook}"] = result.folder / results.EXECUTED
+    if failed_notebook and failed_notebook.is_file():
+        files[f"notebooks/{failed_notebook.name}"] = failed_notebook
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in JOINED_TABLES:
+            if parts := [result.table(name) for result in current.values() if result.has_table(name)]:
+                files[f"{name}.tsv"] = path = Path(scratch, name)
+                results.write_table(pd.concat(parts), path)
+        files[layout.REPORT] = _report(study, trait, current, failure, sorted(files)).encode()
+        shelf = Shelf(study.output / study.folder_name(trait), results.batch_folder(study, trait) / "written.json")
+        return shelf.show(files)
+
+
+def publish_index(study: Study, just_run: Iterable[str], failures: Mapping[str, str]) -> None:
+    """List the study's traits and any others with results. Figures and links are only to what still holds."""
+    others = [name for name in study.columns if results.batch_folder(study, name).is_dir()]
+    rows = []
+    for trait in dict.fromkeys([*study.traits, *just_run, *others]):
+        current, folder = results.batch_results(study, trait), study.folder_name(trait)
+        shown = [spec for spec in STAGES.values() if (study.output / folder / "notebooks" / spec.notebook).is_file()]
+        fresh = trait in failures or {spec.name for spec in shown} == set(current)
+        linked = fresh and (study.output / folder / layout.REPORT).is_file()
+        note = failures.get(trait) or ("" if linked else "Out of date: run it again." if shown else "Not run yet.")
+        figures = _figures(current) if linked else {}
+        rows.append({"trait": trait, "folder": folder if linked else None, "figures": figures, "note": note})
+    columns = _in_order({label: "" for row in rows for label in row["figures"]})
+    page = TEMPLATES.get_template("index.html").render(study=study.path.stem, rows=rows, columns=columns)
+    index_shelf(study).show({layout.INDEX: page.encode()})
+
+
+def _in_order(figures: Mapping[str, str]) -> dict[str, str]:
+    return {label: figures[label] for label in FIGURE_ORDER if label in figures} | dict(figures)
+
+
+def _figures(current: Mapping[str, results.Result]) -> dict[str, str]:
+    return _in_order({label: text for result in current.values() for label, text in result.findings.figures.items()})
+
+
+def _report(
+    study: Study, trait: str, current: Mapping[str, results.Result], failure: str | None, files: list[str]
+) -> str:
+    hashes, sections, skipped = dict(study.input_hashes), [], {}
+    for name, result in current.items():
+        hashes |= STAGES[name].input_hashes(study, trait)
+        cells = json.loads((result.folder / results.EXECUTED).read_bytes())["cells"]
+        sections.append({"spec": STAGES[name], "findings": result.findings, "blocks": list(_blocks(cells))})
+    if current:
+        skipped = {spec.title: reason for spec in STAGES.values() if (reason := spec.skip_reason(study, trait))}
+    summary = sorted(sections, key=lambda section: READING_ORDER.index(section["spec"].name))
+    # Selection's doubts are about GBLUP, which stands in for the recommended model until there is one.
+    doubting = [section for section in summary if section["spec"].name != "select" or "compare" not in current]
+    return TEMPLATES.get_template("report.html").render(
+        trait=trait,
+        study=study.path.stem,
+        failure=failure,
+        figures=_figures(current),
+        doubts=[doubt for section in doubting for doubt in section["findings"].doubts],
+        summary=summary,
+        sections=sections,
+        skipped=skipped,
+        files=[name for name in files if "/" not in name],
+        parameters=dict(_flattened(study.parameters.model_dump(exclude={"output", "notebooks"}))),
+        versions={"Python": platform.python_version(), **versions()},
+        hashes=hashes,
+    )
+
+
+def _flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """Dotted names and values. A report is passed around, so files appear by name and not by path."""
+    for name, value in values.items():
+        if isinstance(value, Mapping):
+            yield from _flattened(value, f"{prefix}{name}.")
+        elif value is not None and value != []:
+            items = value if isinstance(value, list) else [value]
+            yield prefix + name, ", ".join(item.name if isinstance(item, Path) else str(item) for item in items)
+
+
+def _blocks(cells: list[dict[str, Any]]) -> Iterator[tuple[str, str]]:
+    """A notebook as pieces of a page: prose, code, html, text, and the media type of a picture."""
+    from nbconvert.filters import markdown2html_mistune, strip_ansi
+
+    for cell in cells:
+        source = "".join(cell["source"])
+        if cell["cell_type"] == "markdown":
+            yield "prose", Markup(markdown2html_mistune(source))
+        elif cell["cell_type"] == "code" and not {"parameters", "injected-parameters"} & {
+            *cell["metadata"].get("tags", ())
+        }:
+            yield "code", source
+            for output in cell["outputs"]:
+                data = {kind: "".join(part) for kind, part in output.get("data", {}).items() if "json" not in kind}
+                if "text/html" in data:
+                    yield "html", Markup(data["text/html"])
+                elif picture := next((kind for kind in ("image/png", "image/jpeg") if kind in data), None):
+                    yield picture, data[picture]
+                elif markup := data.get("image/svg+xml") or markdown2html_mistune(data.get("text/markdown", "")):
+                    yield "html", Markup(markup)
+                elif output.get("name") != "stderr":
+                    yield "text", strip_ansi(data.get("text/plain") or "".join(output.get("text", "")))

@@ -1,0 +1,135 @@
+"""What a finished stage leaves on disk, and whether it still holds."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import gptools
+from gptools.errors import InputError
+from gptools.files import atomic, sha256
+from gptools.study import layout
+from gptools.study.findings import Findings
+from gptools.study.fingerprints import digest
+from gptools.study.inputs import Study
+from gptools.study.stages import STAGES, StageSpec
+
+RECORD, TABLES, EXECUTED = ".stage.json", ".tables", ".executed.ipynb"
+
+
+@dataclass(frozen=True)
+class Result:
+    """A folder of files for the user, with hidden ones beside them: a record, exact tables and the notebook."""
+
+    folder: Path
+    fingerprint: str
+    needs: dict[str, str]
+    """The identity of each earlier result that it was made from."""
+    identity: str
+    findings: Findings
+    written: list[str]
+    """The files for the user, by their path within the trait's folder."""
+
+    @classmethod
+    def read(cls, folder: Path) -> Result | None:
+        if not (folder / RECORD).is_file():
+            return None
+        record = json.loads((folder / RECORD).read_text(encoding="utf-8"))
+        return cls(folder, **record | {"findings": Findings(**record["findings"])})
+
+    def has_table(self, name: str) -> bool:
+        return (self.folder / TABLES / name).is_file()
+
+    def table(self, name: str) -> pd.DataFrame:
+        return pd.read_parquet(self.folder / TABLES / name)
+
+
+def visible_files(folder: Path) -> list[str]:
+    paths = [path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.is_file()]
+    return [path.as_posix() for path in paths if not any(part.startswith(".") for part in path.parts)]
+
+
+def write_result(
+    folder: Path, fingerprint: str, needs: Mapping[str, Result], findings: Findings, outputs: Mapping[str, Any]
+) -> None:
+    """Replace `folder`. Tables are kept exactly for later stages; a name with a suffix is also a file for the user."""
+    with atomic(folder) as draft:
+        (draft / TABLES).mkdir(parents=True)
+        for name, value in outputs.items():
+            path = draft / name
+            if isinstance(value, pd.DataFrame):
+                value.to_parquet(draft / TABLES / path.stem)
+                if path.suffix:
+                    write_table(value, path)
+            elif isinstance(value, str):
+                path.write_text(value, encoding="utf-8", newline="\n")
+            else:
+                gptools.models.save_model(value, path, about=value.about_)
+        content = [(path.name, sha256(path)) for path in sorted(draft.rglob("*")) if path.is_file()]
+        record = {
+            "fingerprint": fingerprint,
+            "needs": {name: result.identity for name, result in needs.items()},
+            "identity": digest(fingerprint, content),
+            "findings": asdict(findings),
+            "written": visible_files(draft),
+        }
+        (draft / RECORD).write_text(json.dumps(record), encoding="utf-8")
+
+
+def write_table(table: pd.DataFrame, path: Path, *, missing: str = "") -> None:
+    table = table.reset_index() if table.index.name else table
+    table.to_csv(path, sep="\t", index=False, na_rep=missing, float_format="%.8g", lineterminator="\n")
+
+
+def batch_folder(study: Study, trait: str, stage: str = "") -> Path:
+    return study.internal / "results" / study.folder_name(trait) / stage
+
+
+def explore_folder(study: Study, trait: str, stage: str) -> Path:
+    return study.output / layout.EXPLORE / study.folder_name(trait) / stage
+
+
+def notebook_digest(path: Path) -> str:
+    """A digest of what a notebook's cells say; running it in JupyterLab and saving changes nothing."""
+    try:
+        return digest([(cell["cell_type"], "".join(cell["source"])) for cell in json.loads(path.read_bytes())["cells"]])
+    except (ValueError, LookupError, TypeError):
+        raise InputError(f"{path} is not a whole notebook. Restore it, or delete it to use the built-in one.") from None
+
+
+def holds(result: Result, spec: StageSpec, study: Study, trait: str, earlier: Mapping[str, Result]) -> bool:
+    """Whether the result was made from today's inputs, parameters and code, and from these earlier results."""
+    same_needs = all(name in earlier and earlier[name].identity == made for name, made in result.needs.items())
+    try:
+        return same_needs and result.fingerprint == spec.fingerprint(study, trait)
+    except InputError:  # A file that it was made from is gone.
+        return False
+
+
+def batch_results(study: Study, trait: str) -> dict[str, Result]:
+    """The results of `gptools run` that still hold, and whose notebooks ran to their end and are unchanged."""
+    current: dict[str, Result] = {}
+    for name, spec in STAGES.items():
+        result = Result.read(batch_folder(study, trait, name))
+        if result and (result.folder / EXECUTED).is_file() and holds(result, spec, study, trait, current):
+            ran = json.loads((result.folder / EXECUTED).read_bytes())["metadata"]["gptools"]["source"]
+            if ran == notebook_digest(spec.notebook_path(study)):
+                current[name] = result
+    return current
+
+
+def results_for_exploring(study: Study, trait: str, stages: list[StageSpec]) -> dict[str, Result]:
+    """For each stage, what was last explored if that still holds, and otherwise the batch run's result."""
+    current: dict[str, Result] = {}
+    for spec in stages:
+        for folder in (explore_folder(study, trait, spec.name), batch_folder(study, trait, spec.name)):
+            result = Result.read(folder)
+            if result and holds(result, spec, study, trait, current):
+                current[spec.name] = result
+                break
+    return current

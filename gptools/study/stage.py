@@ -1,0 +1,120 @@
+"""What a notebook holds of its study: parameters, earlier stages' results, and a place for its own."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from os import PathLike
+from typing import Any
+
+import pandas as pd
+
+import gptools
+from gptools.errors import InputError
+from gptools.study import results
+from gptools.study.findings import Findings
+from gptools.study.inputs import Study
+from gptools.study.parameters import Parameters
+from gptools.study.stages import STAGES, StageSpec, with_needs
+from gptools.validation import Dataset
+
+BATCH_VARIABLE = "GPTOOLS_BATCH"  # set by `gptools run` for its kernels
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    spec: StageSpec
+    study: Study
+    trait: str
+    earlier: dict[str, results.Result]
+    fingerprint: str
+    answer: Any
+    """The place at the top of the notebook where its findings will stand."""
+    outputs: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def parameters(self) -> Parameters:
+        return self.study.parameters
+
+    def table(self, name: str, stage: str | None = None) -> pd.DataFrame:
+        """A table that an earlier stage kept."""
+        found = [
+            result for made_by, result in self.earlier.items() if stage in (None, made_by) and result.has_table(name)
+        ]
+        if not found:
+            raise InputError(f'No earlier stage has kept a table called "{name}".')
+        return found[-1].table(name)
+
+    def dataset(self, *, thinned: bool = True) -> Dataset:
+        """The trait as preprocessing left it."""
+        markers = self.table("markers")
+        markers = markers[markers["kept_after_thinning"]] if thinned else markers
+        genotypes = self.study.genotypes.select(markers=markers.index).filled(markers["fill"])
+        return Dataset(genotypes, self.table("split"), self.table("covariates"))
+
+    def keep_dataset(self, data: Dataset, fill: pd.Series) -> None:
+        """Hand the trait to later stages. `fill` covers every marker that passed the filters, thinned out or not."""
+        self.keep(
+            "markers", fill.to_frame("fill").assign(kept_after_thinning=fill.index.isin(data.genotypes.markers.index))
+        )
+        self.keep("split.tsv", data.samples)
+        self.keep("covariates", data.covariates)
+
+    def keep(self, name: str, value: pd.DataFrame | str) -> None:
+        """Hand a table to later stages. With a suffix ("loci.tsv") it, or a text, is also a file for the user."""
+        self.outputs[name] = value
+
+    def keep_model(self, name: str, model: Any, **about: Any) -> None:
+        model.about_ = {"trait": self.trait, "stage": self.spec.name, **about}
+        self.outputs[name] = model
+
+    def score(self, *predictions: pd.DataFrame) -> pd.DataFrame:
+        """Score held-out predictions, and keep both them and their scores."""
+        held_out = pd.concat(predictions, ignore_index=True)
+        metrics = gptools.metrics.score(held_out, seed=self.parameters.seed)
+        for name, table in (("held_out.tsv", held_out), ("metrics.tsv", metrics)):
+            self.keep(name, table.assign(stage=self.spec.name)[["stage", *table.columns]])
+        return metrics
+
+    def finish(self, findings: Findings) -> None:
+        """Write everything that was kept, all or nothing, and put the findings at the top of the notebook."""
+        place = results.batch_folder if _in_batch() else results.explore_folder
+        folder = place(self.study, self.trait, self.spec.name)
+        former = results.Result.read(folder)
+        if set(results.visible_files(folder)) - set(former.written if former else ()):
+            raise InputError(f"{folder} holds files that gptools did not write. Move them, then run this cell again.")
+        results.write_result(folder, self.fingerprint, self.earlier, findings, self.outputs)
+        if self.answer:
+            self.answer.update(findings)
+        if not _in_batch():
+            print(f"Saved in {folder}")
+
+
+def open_stage(
+    name: str, study: str | PathLike[str], trait: object = None, overrides: Mapping[str, Any] | None = None
+) -> Stage:
+    """Start a notebook's work on one trait (by default the first). Outside `gptools run` it writes to explore/."""
+    from IPython.display import display
+
+    spec, opened = STAGES[name], Study.open(study, overrides)
+    trait = opened.traits[0] if trait is None else opened.trait_named(trait)
+    opened.check_trait(trait)
+    if reason := spec.skip_reason(opened, trait):
+        raise InputError(f'The {name} stage does not apply to "{trait}". {reason}')
+    needed = [need for need in with_needs(spec.needs) if not need.skip_reason(opened, trait)]
+    found = (
+        results.batch_results(opened, trait) if _in_batch() else results.results_for_exploring(opened, trait, needed)
+    )
+    if missing := [need for need in needed if need.name not in found]:
+        raise InputError(
+            f'No result of {" or ".join(need.name for need in missing)} for "{trait}" matches these files and '
+            f"parameters. First run {' and '.join(need.notebook for need in missing)} with the same overrides, or "
+            f"`gptools run {opened.path.name} --stages {','.join(need.name for need in missing)}`."
+        )
+    pd.set_option("display.precision", 3)
+    answer = display(Findings(["The answer will stand here once the last cell has run."]), display_id=True)
+    earlier = {need.name: found[need.name] for need in needed}
+    return Stage(spec, opened, trait, earlier, spec.fingerprint(opened, trait), answer)
+
+
+def _in_batch() -> bool:
+    return BATCH_VARIABLE in os.environ

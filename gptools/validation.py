@@ -1,0 +1,172 @@
+"""Fit on some samples and predict others, so that no held-out phenotype reaches a model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from gptools._lazy import cached
+from gptools.errors import InputError
+from gptools.genotypes import Genotypes
+from gptools.parallel import parallel_map
+from gptools.progress import progress
+from gptools.training import Training
+
+if TYPE_CHECKING:
+    from gptools.models.base import GenomicModel
+
+FEWEST_TRAINING, FEWEST_TEST = 20, 5
+
+
+def check_usable(samples: pd.DataFrame) -> None:
+    """Refuse a trait from which nothing could be learned, or on which nothing could be tested."""
+    y = samples["phenotype"][samples["set"] == "training"]
+    if len(y) < FEWEST_TRAINING or len(samples) - len(y) < FEWEST_TEST:
+        raise InputError(
+            f"This trait has {len(y)} usable training samples and {len(samples) - len(y)} test samples; "
+            f"it needs at least {FEWEST_TRAINING} and {FEWEST_TEST}."
+        )
+    if y.nunique() < 2:
+        raise InputError("This trait has the same value in every training sample, so there is nothing to learn.")
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """One trait, ready for models."""
+
+    genotypes: Genotypes
+    """The usable markers, filled from the training samples. Lines without a phenotype are here too."""
+    samples: pd.DataFrame
+    """The phenotyped samples, in the genotypes' order: set, fold, unit, group, cluster, phenotype, weight."""
+    covariates: pd.DataFrame
+    """As numbers; it may have no columns."""
+
+    def __post_init__(self) -> None:
+        check_usable(self.samples)
+
+    @cached
+    def y(self) -> pd.Series:
+        """The training samples' phenotypes."""
+        return self.samples["phenotype"][self.samples["set"] == "training"]
+
+    @property
+    def has_classes(self) -> bool:
+        return not pd.api.types.is_numeric_dtype(self.y)
+
+    @property
+    def adjustments(self) -> dict[str, Any]:
+        """The `covariates` and `sample_weight` to give to anything that learns from `y`."""
+        return {"covariates": self.covariates, "sample_weight": self.samples["weight"]}
+
+    @cached
+    def test(self) -> Holdout:
+        """All training samples against the test set."""
+        return self.holdout(self.samples.index.difference(self.y.index), split="test")
+
+    @cached
+    def folds(self) -> list[Holdout]:
+        """Each fold of the training samples against the others."""
+        by_fold = self.y.groupby(self.samples["fold"]).groups
+        if len(by_fold) < 2:
+            raise InputError("All training samples of this trait lie in one fold. Choose finer `groups`.")
+        return [self.holdout(held, split="cv", fold=fold) for fold, held in by_fold.items()]
+
+    def holdout(self, held: pd.Index, *, split: str, fold: int = 0) -> Holdout:
+        """Hold out the named samples, and train on the other training samples."""
+        training = self._training(self.y.drop(held, errors="ignore"))
+        return Holdout(self, training, self.samples.index[self.samples.index.isin(held)], split, fold)
+
+    def everyone(self) -> Training:
+        """Training and test samples together: for the model that is put to use, once scoring is over."""
+        return self._training(self.samples["phenotype"])
+
+    def _training(self, y: pd.Series) -> Training:
+        return Training.of(self.genotypes, y, groups=self.samples["unit"], **self.adjustments)
+
+
+@dataclass(frozen=True, eq=False)
+class Holdout:
+    data: Dataset
+    training: Training
+    held: pd.Index
+    split: str
+    fold: int
+
+    @cached
+    def observed(self) -> pd.Series:
+        """The held-out phenotypes, less the covariates' effects as the training samples estimate them."""
+        phenotype = self.data.samples.loc[self.held, "phenotype"]
+        if self.data.has_classes:
+            return phenotype
+        return phenotype - self.training.covariate_part(self.data.covariates.loc[self.held].to_numpy(float))
+
+    def fit(self, model: Any, markers: Iterable[str] | None = None) -> GenomicModel:
+        """A fitted copy of `model`, on all markers or on the named ones."""
+        return fit_copy(model, self.training, markers)
+
+    def predictions(self, model: GenomicModel, name: str, marker_set: str = "all", **labels: Any) -> pd.DataFrame:
+        """A fitted model's rows for `metrics.score`."""
+        predicted = model.predict(self.data.genotypes.select(samples=self.held))
+        return self.rows(predicted, name, marker_set, len(model.markers_), **labels)
+
+    def rows(
+        self, predicted: Any, name: str, marker_set: str, n_markers: int, *, score_kind: str = "accuracy"
+    ) -> pd.DataFrame:
+        about = self.data.samples.loc[self.held, ["unit", "group"]]
+        keys = {"model": name, "marker_set": marker_set, "n_markers": n_markers, "split": self.split}
+        values = {"score_kind": score_kind, "fold": self.fold, "observed": self.observed, "predicted": predicted}
+        rows = pd.DataFrame(keys | values).join(about).rename_axis("sample").reset_index()
+        # Only a user's own test list can part relatives; the lines without any in training are then also scored alone.
+        strangers = ~rows["unit"].isin(self.training.groups)
+        if self.split == "test" and FEWEST_TEST <= strangers.sum() < len(rows):
+            return pd.concat([rows, rows[strangers].assign(split="test_unrelated")], ignore_index=True)
+        return rows
+
+    def naive_predictions(self) -> pd.DataFrame:
+        """What needs no marker effects: the majority class, and the training mean (or class) of each group.
+
+        A line whose group has no training sample gets the value of its kinship cluster.
+        """
+        classes, samples = self.data.has_classes, self.data.samples
+        y = pd.Series((self.training if classes else self.training.adjusted()).y, self.training.genotypes.samples)
+        typical = (lambda values: values.mode().iloc[0]) if classes else pd.Series.mean
+        by_group, by_cluster = (
+            samples.loc[self.held, level].map(y.groupby(samples[level]).agg(typical)).astype(y.dtype)
+            for level in ("group", "cluster")
+        )
+        predicted = by_group.fillna(by_cluster).fillna(typical(y))
+        rows = [self.rows(predicted, "Group majority" if classes else "Group means", "none", 0)]
+        return pd.concat([*rows, self.rows(typical(y), "Majority class", "none", 0)] if classes else rows)
+
+
+def fit_copy(model: Any, training: Training, markers: Iterable[str] | None = None) -> GenomicModel:
+    """Fit a fresh copy of `model`, on all markers of `training` or on the named ones."""
+    from sklearn.base import clone
+
+    if markers is not None:
+        training = replace(training, genotypes=training.genotypes.select(markers=markers))
+    return clone(model).fit_training(training)
+
+
+def evaluate(models: Mapping[str, Any], holdouts: Sequence[Holdout]) -> pd.DataFrame:
+    """Fit each model on each holdout's training samples, on all cores, and return the held-out predictions."""
+
+    def run(job: tuple[str, Holdout]) -> pd.DataFrame:
+        name, holdout = job
+        return holdout.predictions(holdout.fit(models[name]), name)
+
+    jobs = [(name, holdout) for name in models for holdout in holdouts]
+    return pd.concat(progress(parallel_map(run, jobs), label="Fitting models", total=len(jobs)), ignore_index=True)
+
+
+def baselines(holdouts: Sequence[Holdout]) -> pd.DataFrame:
+    """The predictions that every table of accuracies needs: all-marker GBLUP, and those without marker effects."""
+    from gptools import models
+
+    gblup = models.GBLUPClassifier() if holdouts[0].data.has_classes else models.GBLUP()
+    fitted = evaluate({"GBLUP": gblup}, holdouts)
+    return pd.concat([fitted, *(holdout.naive_predictions() for holdout in holdouts)], ignore_index=True)
