@@ -301,7 +301,7 @@ def _fewest(formula: Formula, unknown: str, target: ArrayLike, scale: Scale | No
     """Bisect over whole numbers: r never falls as lines or markers are added."""
     goal = PARAMETERS["target"].check("target", target) - ROUNDING
     arguments = formula.checked(**others, **{unknown: np.zeros_like(goal)})
-    short, enough = np.float64(-1), np.float64(MOST_NEEDED - 1)
+    short, enough = np.array(-1.0), np.array(MOST_NEEDED - 1.0)
     reachable = formula.unchecked(arguments | {unknown: enough}, scale) >= goal
     for _ in range(MOST_NEEDED.bit_length() - 1):
         middle = (short + enough) / 2

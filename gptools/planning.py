@@ -5,11 +5,12 @@ with the phenotype, less the covariates' effects.
 """
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 import pandas as pd
 from scipy.linalg import orth, solve_triangular
+from scipy.optimize import brentq
 from scipy.special import expit, logit, stdtrit
 
 from gptools import formulas, reml
@@ -21,7 +22,7 @@ from gptools.progress import progress
 from gptools.training import Training
 
 FEWEST_LINES, MOST_LINES = 30, 20_000
-SMALLEST_SUBSAMPLE = 10
+SMALLEST_SUBSAMPLE, SMALLEST_FOLD = 10, 5
 SHARES = tuple(2 ** (-step / 2) for step in range(6, -1, -1))  # From an eighth to all, evenly on a log scale
 RESAMPLES = 500
 
@@ -44,7 +45,7 @@ class Estimates:
 
 @dataclass(frozen=True)
 class Forecast:
-    """The accuracy expected of `n` training lines like the present `n_now`, with a 95% range."""
+    """The accuracy expected of `n` training lines like the present `n_now`, with a range (nominally 95%)."""
 
     n_now: int
     r_now: float
@@ -82,13 +83,12 @@ class _Split:
 def estimate(training: Training, *, n_pcs: int = 3, seed: int = 1) -> Estimates:
     """Estimate h2 by REML, Me by `effective_segments`, and Rabier's expected norm over five held-out folds."""
     training = _checked(training)
-    penalty = _penalty(training)
+    fit = _fit(training)
     splits = _splits(training, [1.0], folds=5, seed=[seed, 0])
-    norms = [norm[0] for _, norm in parallel_map(lambda split: _expectations(training, split, penalty), splits)]
-    diagonal = float(np.diagonal(training.kinship).mean())
+    norms = [norm[0] for _, norm in parallel_map(lambda split: _expectations(training, split, fit.penalty), splits)]
     return Estimates(
         n=len(training.y),
-        h2=diagonal / (diagonal + penalty),
+        h2=reml.heritability(fit, training.kinship),
         me=effective_segments(training.kinship, n_pcs=n_pcs),
         n_markers=len(training.genotypes.markers),
         expected_norm=float(np.mean(norms)),
@@ -123,10 +123,13 @@ def learning_curve(
     - `reliability`, which the mixed model itself expects of the held-out lines, and Rabier's `expected_norm`.
     """
     training = _checked(training)
-    n, penalty = len(training.y), _penalty(training)
+    n, penalty = len(training.y), _fit(training).penalty
     repeats = int(np.clip(3000 // n, 1, 10)) if repeats is None else repeats
-    if folds < 2 or repeats < 1 or not len(shares) or not all(0 < share <= 1 for share in shares):
-        raise InputError("A learning curve needs 2 folds or more, 1 repeat or more, and shares above 0 and up to 1.")
+    if not (2 <= folds <= n // SMALLEST_FOLD and repeats >= 1 and all(0 < share <= 1 for share in shares)):
+        raise InputError(
+            f"A learning curve on {n:,} lines takes 2 to {n // SMALLEST_FOLD:,} folds, 1 repeat or more, and shares "
+            "above 0 and up to 1."
+        )
     usable = _usable_shares(training, shares, folds)
     splits = [split for repeat in range(repeats) for split in _splits(training, usable, folds, [seed, repeat])]
 
@@ -167,6 +170,19 @@ def formula_curves(curve: pd.DataFrame, estimates: Estimates, *, ne: float = 100
     return pd.concat(tables, ignore_index=True)
 
 
+def matching_segments(curve: pd.DataFrame, estimates: Estimates) -> float:
+    """The Me with which Daetwyler's formula meets the curve's last point: a check on the Me from the kinship.
+
+    It is NaN where there is none, because the measured r is not between 0 and h.
+    """
+    n, r = curve.loc[curve["n"].idxmax(), ["n", "r"]]
+
+    def excess(log_me: float) -> float:
+        return formulas.daetwyler(n, estimates.h2, np.exp(log_me), scale="phenotype") - r
+
+    return float(np.exp(brentq(excess, -30, 30))) if excess(-30) > 0 > excess(30) else np.nan
+
+
 def forecast(curve: pd.DataFrame, estimates: Estimates, *, factor: float = 2) -> Forecast:
     """What `factor` times as many training lines, of the same kind, should give.
 
@@ -186,7 +202,6 @@ def forecast(curve: pd.DataFrame, estimates: Estimates, *, factor: float = 2) ->
     measured = last[["r", "low", "high"]].to_numpy(float).clip(0, 1)
     # A measured r above what the model expects says that h2, the ceiling of r², was underestimated.
     ceiling = np.clip(measured**2 / reliability[-1], estimates.h2, 1)
-    ceiling[0] = max(estimates.h2, measured[0] ** 2)
 
     def at(n: float) -> np.ndarray:
         return np.sqrt(ceiling * expit(logit(measured**2 / ceiling) + power * np.log(n / last["n"])))
@@ -209,9 +224,10 @@ def _checked(training: Training) -> Training:
     return training
 
 
-def _penalty(training: Training) -> float:
-    """Ve / Vg on the kinship's scale, kept clear of the kinship's single-precision rounding."""
-    return max(training.ridge.penalty / kinship_scale(training.genotypes), 1e-6 * float(np.trace(training.kinship)))
+def _fit(training: Training) -> reml.MixedFit:
+    """The all-marker fit, with its variances on the kinship's scale."""
+    fit, scale = training.ridge, kinship_scale(training.genotypes)
+    return replace(fit, penalty=fit.penalty / scale, genetic_variance=fit.genetic_variance * scale)
 
 
 def _units(training: Training) -> np.ndarray:
@@ -273,6 +289,7 @@ def _expectations(training: Training, split: _Split, penalty: float) -> tuple[np
     """
     rows, kinship = split.order, training.kinship
     noise = 1 / training.weight[rows]
+    penalty = max(penalty, 1e-6 * np.trace(kinship))  # Clear of the kinship's single-precision rounding
     factor = np.linalg.cholesky(kinship[np.ix_(rows, rows)] + np.diag(penalty * noise))
     cross = solve_triangular(factor, kinship[np.ix_(rows, split.held)], lower=True)
     fixed = solve_triangular(factor, training.fixed[rows], lower=True)

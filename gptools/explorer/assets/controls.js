@@ -3,12 +3,19 @@
 const byId = (id) => document.getElementById(id);
 const firstOptions = ({ choices }) => Object.entries(choices).map(([name, { options }]) => [name, options[0][0]]);
 
+const start = structuredClone(parameters);
 const values = {};
 const choices = new Map(tabs.map((tab) => [tab, Object.fromEntries(firstOptions(tab))]));
 let openTab;
 let rows;
 
-const PLOT_OPTIONS = { displaylogo: false, displayModeBar: true, showSendToCloud: false, modeBarButtonsToRemove: ["select2d", "lasso2d"] };
+// Plotly's own sharing button would upload the plot.
+const PLOT_OPTIONS = {
+  displaylogo: false,
+  displayModeBar: true,
+  showSendToCloud: false,
+  modeBarButtonsToRemove: ["select2d", "lasso2d"],
+};
 const BASE_LAYOUT = {
   font: { family: "system-ui, sans-serif", size: 13, color: INK },
   margin: { l: 60, r: 16, t: 32, b: 48 },
@@ -35,13 +42,21 @@ function slider(name) {
   const [lowest, highest] = parameter.limits;
   const power = parameter.count ? 3 : 1;
   const label = element("label", { htmlFor: name, innerHTML: `<b>${parameter.symbol}</b> ${parameter.meaning}` });
-  const range = element("input", { type: "range", id: `${name}-slider`, min: 0, max: 1, step: parameter.count ? 0.002 : 0.01 });
+  const range = element("input", {
+    type: "range",
+    id: `${name}-slider`,
+    min: 0,
+    max: 1,
+    step: parameter.count ? 0.002 : 0.01,
+  });
   const box = element("input", { type: "number", id: name, step: "any", min: lowest, required: true });
   if (highest !== null) box.max = highest;
   range.ariaLabel = parameter.meaning;
 
-  const placeThumb = () => (range.value = ((values[name] - parameter.min) / (parameter.max - parameter.min)) ** (1 / power));
-  const fillBox = () => (range.ariaValueText = box.value = Number(values[name].toPrecision(values[name] < 1e3 ? 4 : 12)));
+  const placeThumb = () =>
+    (range.value = ((values[name] - parameter.min) / (parameter.max - parameter.min)) ** (1 / power));
+  const fillBox = () =>
+    (range.ariaValueText = box.value = Number(values[name].toPrecision(values[name] < 1e3 ? 4 : 12)));
   range.oninput = () => {
     const value = parameter.min + range.valueAsNumber ** power * (parameter.max - parameter.min);
     const rounded = Number(value.toPrecision(3));
@@ -79,7 +94,10 @@ function choice([name, { legend, options }]) {
 function refusal() {
   const name = document.querySelector('[aria-invalid="true"]')?.id;
   if (!name) return "";
-  const { meaning, limits: [lowest, highest] } = parameters[name];
+  const {
+    meaning,
+    limits: [lowest, highest],
+  } = parameters[name];
   const span = highest === null ? `of at least ${lowest}` : `from ${lowest} to ${highest}`;
   return `${capital(meaning)}: enter a number ${span}. The plot still uses ${values[name]}.`;
 }
@@ -118,6 +136,7 @@ function openAt(tab) {
 }
 
 function restore() {
+  Object.assign(parameters, structuredClone(start));
   for (const [name, { value }] of Object.entries(parameters)) setValue(name, value);
   openAt(openTab ?? tabs[0]);
 }

@@ -45,11 +45,16 @@ function fewest(tree, unknown, values) {
   return accuracy(tree, { ...values, [unknown]: enough }) === null ? null : enough;
 }
 
-/** Points along a parameter's range, among them its present value. */
+function evenGrid(name, steps) {
+  const { min, max } = parameters[name];
+  return Array.from({ length: steps + 1 }, (_, step) => min + ((max - min) * step) / steps);
+}
+
+/** Points along a parameter's range, among them its present value. Low counts, where r is steep, get more. */
 function grid(name, values, steps, logarithmic) {
   const { min, max, count } = parameters[name];
-  const start = Math.min(10, values[name] || 10);
-  const at = (share) => (logarithmic ? start * (max / start) ** share : min + share * (max - min));
+  const first = Math.min(10, values[name] || 10);
+  const at = (share) => (logarithmic ? first * (max / first) ** share : min + share ** (count ? 2 : 1) * (max - min));
   const tidy = (point) => (count ? Math.round(point) : Number(point.toPrecision(6)));
   const points = Array.from({ length: steps + 1 }, (_, step) => Math.max(min, tidy(at(step / steps))));
   return [...new Set([...points, values[name]])].filter((point) => point > 0 || !logarithmic).sort((a, b) => a - b);

@@ -19,20 +19,49 @@ const digits = (name) => (parameters[name].count ? ",.6~r" : ".3~f");
 const hovered = (name, axis) => `${parameters[name].symbol} = %{${axis}:${digits(name)}}`;
 const isLogarithmic = (name, chosen) => parameters[name].count && chosen.spacing === "log";
 const styleOf = (formula) => ({ color: COLOURS[formulas.indexOf(formula)], dash: DASHES[formula.name], width: 2.5 });
-const upright = (line) => ({ type: "line", x0: line, x1: line, yref: "paper", y0: 0, y1: 1, line: { width: 1, color: "#9aa4af" } });
+const upright = (line) => ({
+  type: "line",
+  x0: line,
+  x1: line,
+  yref: "paper",
+  y0: 0,
+  y1: 1,
+  line: { width: 1, color: "#9aa4af" },
+});
 
 const axisChoice = (names) => ({ legend: "X-axis", options: names.map((name) => [name, parameters[name].symbol]) });
-const SPACING = { legend: "Axes of counts", options: [["log", "Logarithmic"], ["linear", "Linear"]] };
-const SCALE = { legend: "Correlation with", options: [["genetic", "Genetic value"], ["phenotype", "Phenotype"]] };
+const SPACING = {
+  legend: "Axes of counts",
+  options: [
+    ["log", "Logarithmic"],
+    ["linear", "Linear"],
+  ],
+};
+const SCALE = {
+  legend: "Correlation with",
+  options: [
+    ["genetic", "Genetic value"],
+    ["phenotype", "Phenotype"],
+  ],
+};
 
-function axis(text, { logarithmic = false, ...rest } = {}) {
-  const ticks = logarithmic ? { type: "log", dtick: 1, tickformat: ",d" } : { type: "linear", tickformat: ",~r" };
-  return { title: { text }, gridcolor: RULE, zeroline: false, automargin: true, ...ticks, ...rest };
+function axis(text, { count = false, logarithmic = false, ...rest } = {}) {
+  const ticks = logarithmic ? { type: "log", minorloglabels: "complete" } : { type: "linear" };
+  return {
+    title: { text },
+    gridcolor: RULE,
+    zeroline: false,
+    automargin: true,
+    tickformat: count ? "~s" : "~r",
+    ticklabelstandoff: 4,
+    ...ticks,
+    ...rest,
+  };
 }
 
 function parameterAxis(name, chosen, rest) {
-  const { meaning, symbol } = parameters[name];
-  return axis(`${capital(meaning)}, ${symbol}`, { logarithmic: isLogarithmic(name, chosen), ...rest });
+  const { meaning, symbol, count } = parameters[name];
+  return axis(`${capital(meaning)}, ${symbol}`, { count, logarithmic: isLogarithmic(name, chosen), ...rest });
 }
 
 const accuracyAxis = (scale) => axis(capital(scales[scale]), { range: [0, 1.02] });
@@ -55,7 +84,8 @@ function comparedConflict(values, chosen) {
 const formulaTab = (formula) => ({
   ...formula,
   sliders: formula.parameters,
-  answer: (r) => (r === null ? "<b>No r</b> for these values" : `<b>r = ${decimals(r)}</b>, the ${scales[formula.scale]}`),
+  answer: (r) =>
+    r === null ? "<b>No r</b> for these values" : `<b>r = ${decimals(r)}</b>, the ${scales[formula.scale]}`,
 });
 
 function onePopulation(formula) {
@@ -92,27 +122,40 @@ function twoPopulations(formula) {
     tall: true,
     choices: {
       pair: { legend: "Axes, for A and for B", options: Object.entries(PAIRS).map(([label, [a]]) => [a, label]) },
-      form: { legend: "Plot", options: [["surface", "3-D surface"], ["contour", "Contours"]] },
+      form: {
+        legend: "Plot",
+        options: [
+          ["surface", "3-D surface"],
+          ["contour", "Contours"],
+        ],
+      },
     },
     view(values, chosen) {
       const [a, b] = Object.values(PAIRS).find(([first]) => first === chosen.pair);
-      const [x, y, r] = [grid(a, values, 40), grid(b, values, 40), accuracy(formula.r, values)];
+      const solid = chosen.form === "surface";
+      // Plotly resamples an uneven surface to hundreds of points a side, which makes the sliders drag.
+      const [x, y] = [a, b].map((name) => (solid ? evenGrid(name, 120) : grid(name, values, 40)));
+      const r = accuracy(formula.r, values);
       const z = y.map((second) => x.map((first) => accuracy(formula.r, { ...values, [a]: first, [b]: second })));
       const hovertemplate = `${hovered(a, "x")}<br>${hovered(b, "y")}<br>r = %{z:.4f}<extra></extra>`;
       const colorbar = { title: { text: "r" }, thickness: 12, len: 0.7, outlinewidth: 0 };
       const now = { name: "now", x: [values[a]], y: [values[b]], z: [r], mode: "markers", hoverinfo: "skip" };
-      const solid = chosen.form === "surface";
-      const axes = { xaxis: axis(parameters[a].symbol), yaxis: axis(parameters[b].symbol) };
+      const [xaxis, yaxis] = [a, b].map((name) =>
+        axis(parameters[name].symbol, { count: parameters[name].count, nticks: 5 }),
+      );
+      const axes = { xaxis, yaxis };
       const camera = { eye: { x: -1.35, y: -1.6, z: 0.7 }, center: { x: 0, y: 0, z: -0.15 } };
       return {
         answer: tab.answer(r),
         warning: conflict(values, r),
         traces: [
           { type: chosen.form, x, y, z, colorscale: "Viridis", colorbar, hovertemplate, connectgaps: false },
-          { ...now, type: solid ? "scatter3d" : "scatter", marker: { size: solid ? 6 : 11, color: "#d55e00" } },
+          { ...now, type: solid ? "scatter3d" : "scatter", marker: { size: solid ? 8 : 11, color: "#d55e00" } },
         ],
         layout: {
-          ...(solid ? { scene: { ...axes, zaxis: axis("r", { rangemode: "tozero" }), aspectmode: "cube", camera } } : axes),
+          ...(solid
+            ? { scene: { ...axes, zaxis: axis("r", { rangemode: "tozero" }), aspectmode: "cube", camera } }
+            : axes),
           hovermode: "closest",
           showlegend: false,
         },
@@ -184,14 +227,21 @@ const needs = {
     const counts = traces.map(({ y }) => y[x.indexOf(values.target)]).filter((count) => count !== null);
     const span = [...new Set([Math.min(...counts), Math.max(...counts)])].map(whole).join(" to ");
     const goal = `r = ${decimals(values.target)}`;
-    const agreeing = counts.length < growing.length ? `, by the ${counts.length} of ${growing.length} formulas that reach it` : "";
+    const agreeing =
+      counts.length < growing.length ? `, by the ${counts.length} of ${growing.length} formulas that reach it` : "";
     return {
-      answer: counts.length ? `<b>${span} lines</b> for ${goal}${agreeing}` : `<b>Out of reach</b>: no number of lines gives ${goal}`,
+      answer: counts.length
+        ? `<b>${span} lines</b> for ${goal}${agreeing}`
+        : `<b>Out of reach</b>: no number of lines gives ${goal}`,
       warning: comparedConflict(values, { scale }),
       traces,
       layout: {
         xaxis: axis(`Target ${scales[scale]}`, { range: [0, 1], hoverformat: ".3f" }),
-        yaxis: axis("Training lines needed", { logarithmic: true, range: [1, Math.log10(Math.max(1e5, ...counts)) + 0.3] }),
+        yaxis: axis("Training lines needed", {
+          count: true,
+          logarithmic: true,
+          range: [1, Math.log10(Math.max(1e5, ...counts)) + 0.3],
+        }),
         hovermode: "x unified",
         shapes: [upright(values.target)],
       },
