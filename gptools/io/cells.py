@@ -25,7 +25,7 @@ Result = TypeVar("Result")
 
 CHUNK_BYTES = 1 << 22
 _PADDING = b"\n" * 8  # The compiled loop reads eight bytes at a time.
-_SLOT_BITS = 14
+_SLOT_BITS = 16
 _TAB, _NEWLINE, _SPACE, _QUOTE, _COLON = b'\t\n ":'
 
 
@@ -40,6 +40,8 @@ class Lines:
     """For each line: its number, and where its cells start and end in `data`."""
     leads: list[pa.Array]
     """The leading fields, by column."""
+    ended: bool
+    """False for a file's last line if it has no line end."""
 
     def __len__(self) -> int:
         return len(self.spans)
@@ -59,7 +61,10 @@ class Lines:
         found = pa.Array.from_buffers(
             pa.large_binary(), len(offsets) - 1, [None, *map(pa.py_buffer, (offsets, letters))]
         )
-        return codes, pc.utf8_trim(_decoded(self.path, found), ' \t"')
+        spellings = pc.utf8_trim(_decoded(self.path, found), ' \t"')
+        if not self.ended and len(self) and _looks_cut(spellings.take(codes[-1]).to_pylist()):
+            raise InputError(f"{self.path} ends inside a call. Copy it again or, if it is whole, end its last line.")
+        return codes, spellings
 
     def refuse(self, codes: np.ndarray, spellings: pa.Array, faulty: np.ndarray, problem: str) -> None:
         """Raise for the first cell whose spelling is `faulty`, if there is one."""
@@ -89,9 +94,9 @@ def _pieces(path: Path, skip: int, delimiter: str, leads: int) -> Iterator[Lines
         r'[ \t]*+("[^"]*"|[^ \t]++)[ \t]' if delimiter == text.BLANKS else rf'( *"(?:[^"]|"")*" *|[^{mark}]*+){mark}'
     )
     match_leads = re.compile((field * leads).encode()).match
-    is_empty = re.compile(rf'[\s"{mark}]*+$'.encode()).match
+    is_empty = re.compile(rf'(?:[\s{mark}]|"")*+$'.encode()).match
     number = 0
-    for data, stop in _chunks(path):
+    for data, stop, ended in _chunks(path):
         start, spans, fields = 0, [], []
         while start < stop:
             end, number = data.index(b"\n", start), number + 1
@@ -104,11 +109,11 @@ def _pieces(path: Path, skip: int, delimiter: str, leads: int) -> Iterator[Lines
         if spans:
             columns = [_decoded(path, pa.array(column, pa.large_binary())) for column in zip(*fields, strict=True)]
             columns = [pc.replace_substring(pc.utf8_trim(column, ' \t"\ufeff'), '""', '"') for column in columns]
-            yield Lines(path, delimiter, data, np.array(spans), columns)
+            yield Lines(path, delimiter, data, np.array(spans), columns, ended)
 
 
-def _chunks(path: Path) -> Iterator[tuple[bytes, int]]:
-    """Padded bytes with Unix line ends, and where the last whole line in them stops."""
+def _chunks(path: Path) -> Iterator[tuple[bytes, int, bool]]:
+    """Padded bytes with Unix line ends, where their last whole line stops, and whether the file ended that line."""
     rest = b""
     with text.opened(path, "rb") as file:
         while fresh := file.read(max(CHUNK_BYTES, len(rest))):
@@ -121,13 +126,22 @@ def _chunks(path: Path) -> Iterator[tuple[bytes, int]]:
             data = b"".join((rest, fresh, _PADDING))
             stop = data.rfind(b"\n", 0, -len(_PADDING)) + 1
             rest = data[stop : -len(_PADDING)]
-            yield data, stop
+            yield data, stop, True
     if rest.strip():
-        # A last line without a line end is common, but so is a download that stopped inside the last call.
-        before, last = [b"", *re.split(rb"[\t,; ]", rest[-2000:])][-2:]
-        if last != before and before.startswith(last) and re.search(rb"[/|]|^[ACGT]+$", before):
-            raise InputError(f"{path} ends in the middle of a call. If it is whole, add a line end to its last row.")
-        yield rest + b"\n" + _PADDING, len(rest) + 1
+        yield rest + b"\n" + _PADDING, len(rest) + 1, False
+
+
+def _looks_cut(calls: list[str]) -> bool:
+    """Whether a row's last call is empty or, unless the calls are numbers, shorter than all the others."""
+    *others, last = calls
+    if not last:
+        return "" not in others
+    others = [call for call in set(others) if call.casefold() not in text.MISSING]
+    return (
+        bool(others)
+        and last.casefold() not in text.MISSING
+        and all(len(last) < len(call) and not text.is_value(call) for call in others)
+    )
 
 
 def _decoded(path: Path, raw: pa.Array) -> pa.Array:

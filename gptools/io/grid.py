@@ -82,7 +82,10 @@ def read_grid(
 
 
 def _pairs(codes: np.ndarray, spellings: pa.Array) -> tuple[np.ndarray, pa.Array]:
-    alleles = spellings.to_pylist()
-    flat, used = pd.factorize((codes[:, ::2] * np.int64(len(alleles)) + codes[:, 1::2]).ravel())
+    alleles = ["N" if allele == "0" else allele for allele in spellings.to_pylist()]
+    if len(alleles) <= 32:
+        flat, used = codes[:, ::2] * len(alleles) + codes[:, 1::2], np.arange(len(alleles) ** 2)
+    else:  # Indels: too many to spell out every pair.
+        flat, used = pd.factorize((codes[:, ::2] * np.int64(len(alleles)) + codes[:, 1::2]).ravel())
     calls = [f"{alleles[pair // len(alleles)]}/{alleles[pair % len(alleles)]}" for pair in used]
     return flat.reshape(len(codes), -1), pa.array(calls)

@@ -11,15 +11,15 @@ import pandas as pd
 
 from gptools.errors import InputError, examples
 from gptools.io import text
-from gptools.io.maps import CHROM_WORDS, MARKER_WORDS, POS_WORDS, positions
+from gptools.io.maps import CHROM_WORDS, MARKER_WORDS, POS_WORDS, chromosomes, positions
 from gptools.io.tables import is_missing, read_table, refuse_cells, to_numbers
 
 COLUMN_WORDS = {
     "marker": ["rsid", *MARKER_WORDS, "id", "name"],
     "chrom": CHROM_WORDS,
     "pos": POS_WORDS,
-    "p": "p pvalue pval pvalues pwald plrt pscore pboltlmm".split(),
-    "neg_log10_p": "neglog10p neglog10pvalue log10p log10pvalue minuslog10p mlog10p logp lp".split(),
+    "p": ["p", "pvalue", "pval", "pvalues", "pwald", "plrt", "pscore", "pboltlmm"],
+    "neg_log10_p": ["neglog10p", "neglog10pvalue", "log10p", "log10pvalue", "minuslog10p", "mlog10p", "logp", "lp"],
     "effect": ["beta", "effect", "b", "addeffect"],
     "se": ["se", "standarderror", "stderr", "logorse"],
     "effect_allele": ["effectallele", "a1", "allele1"],
@@ -57,7 +57,7 @@ def read_gwas(
     table = _marker_tests(path, table, found, trait)
     cells = {role: table[heading] for role, heading in found.items()}
     nothing = pd.Series(None, table.index, "str")
-    chrom = cells["chrom"].mask(is_missing(cells["chrom"])) if "chrom" in cells else nothing
+    chrom = chromosomes(cells["chrom"]) if "chrom" in cells else nothing
     pos = positions(path, cells["pos"], Counter()) if "pos" in cells else nothing.astype("Int64")
     marker = cells.get("marker", nothing)
     if program == "GWAS-SSF" and "variant_id" in table:
@@ -175,8 +175,9 @@ def match_gwas(gwas: pd.DataFrame, markers: pd.DataFrame) -> tuple[pd.DataFrame,
     table = table.sort_values("neg_log10_p", ascending=False, kind="stable").drop_duplicates("marker").sort_index()
     named = int((by_name[table.index] >= 0).sum())
     description = (
-        f"{len(table):,} of the {len(gwas):,} GWAS rows ({len(table) / len(gwas):.1%}) match a marker: {named:,} by name "
-        f"and {len(table) - named:,} by position. They cover {len(table) / len(markers):.1%} of the {len(markers):,} markers."
+        f"{len(table):,} of the {len(gwas):,} GWAS rows ({len(table) / len(gwas):.1%}) match a marker: "
+        f"{named:,} by name and {len(table) - named:,} by position. "
+        f"They cover {len(table) / len(markers):.1%} of the {len(markers):,} markers."
     )
     if (rows < 0).any():
         description += f" Unmatched: {examples(gwas['marker'][rows < 0])}."

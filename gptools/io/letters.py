@@ -21,7 +21,7 @@ MULTIALLELIC = "markers with more than two alleles, left out"
 RESCALED = "calls of a lower ploidy, scaled up (a haploid call counts as homozygous)"
 
 _HETEROZYGOTES = {"R": "AG", "Y": "CT", "S": "CG", "W": "AT", "K": "GT", "M": "AC", "H": "AB"}
-_UNKNOWN = frozenset("N.-?0+XU")
+_UNKNOWN = frozenset("N.-?+XU")
 
 
 @lru_cache(maxsize=4096)
@@ -32,13 +32,15 @@ def alleles_of(spelling: str) -> tuple[str, ...] | None:
     (('A', 'G'), ('AT', 'A'), (), None)
     """
     call = spelling.upper()
-    if call.lower() in text.MISSING or call in ("-1", "-9", "NC", "NOCALL", "FAILED"):
+    if call.lower() in text.MISSING or call in ("0", "00", "-1", "-9", "NC", "NOCALL", "FAILED"):
         return ()
     if re.search("[/|: ]", call):
         alleles = tuple(re.split("[/|: ]", call.rstrip("/")))
     else:
         alleles = tuple(_HETEROZYGOTES.get(call, call * 2 if len(call) == 1 else call))
-    if not all(allele in _UNKNOWN or re.fullmatch(r"[ACGTN]+|[BDI1-4*]|<.*>", allele) for allele in alleles):
+    if "0" in alleles and not "".join(alleles).isdigit():  # PLINK's missing allele.
+        return ()
+    if not all(allele in _UNKNOWN or re.fullmatch(r"[ACGTN]+|[BDI0-4*]|<.*>", allele) for allele in alleles):
         return None
     return () if _UNKNOWN.intersection(alleles) else alleles
 
@@ -76,8 +78,10 @@ def count_alleles(
     listed = markers[["ref", "alt"]].fillna("").apply(lambda column: column.str.upper().replace("N", ""))
     if "B" in (seen := set().union(*calls)) and seen <= {"A", "B"}:
         listed = listed.assign(ref="A", alt="B")
-    elif "B" in seen:
-        raise InputError(f"{path} mixes the codes B or H with nucleotides. Write NN for calls of three alleles.")
+    elif "0" in seen:  # VCF's calls, such as 0/1, in a matrix.
+        listed = listed.assign(ref="0", alt=listed["alt"].where(listed["alt"].str.contains(","), "1"))
+    if ("B" in seen and not seen <= {"A", "B"}) or ("0" in seen and not all(map(str.isdigit, seen))):
+        raise InputError(f"{path} mixes the codes B, H or 0 with nucleotides. Write NN for such calls.")
     gapped = listed.isin(["-", "+"]).any(axis=1).to_numpy()
     several = listed["alt"].str.contains(",").to_numpy(copy=True) & ~gapped
     pairs = listed.to_numpy(object, copy=True)
@@ -104,7 +108,7 @@ def count_alleles(
     notes[MULTIALLELIC] += int(several.sum())
     notes['insertions and deletions whose allele "-" cannot be told from a missing call, left out'] += int(gapped.sum())
     ref, alt = (pd.array(np.where(column == "", None, column), dtype="str") for column in pairs.T)
-    return counted, markers.assign(ref=ref, alt=alt)[~several & ~gapped], ploidy
+    return counted, (markers if "0" in seen else markers.assign(ref=ref, alt=alt))[~several & ~gapped], ploidy
 
 
 def _dosage_table(

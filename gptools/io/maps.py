@@ -11,9 +11,15 @@ from gptools.genotypes import marker_table
 from gptools.io import text
 from gptools.io.tables import is_missing, read_table, refuse_cells, to_numbers
 
-MARKER_WORDS = "marker markers markername markerid snp snps snpid snpname rs rsid variant variantid locus".split()
-CHROM_WORDS = "chrom chr chromosome chromosomes chrid lg linkagegroup contig scaffold".split()
-POS_WORDS = "pos position bp ps positionbp posbp basepairlocation physicalposition genpos cm positioncm".split()
+MARKER_WORDS = [
+    *("marker", "markers", "markername", "markerid", "snp", "snps", "snpid", "snpname"),
+    *("rs", "rsid", "variant", "variantid", "locus"),
+]
+CHROM_WORDS = ["chrom", "chr", "chromosome", "chromosomes", "chrid", "lg", "linkagegroup", "contig", "scaffold"]
+POS_WORDS = [
+    *("pos", "position", "bp", "ps", "positionbp", "posbp", "basepairlocation", "physicalposition", "genpos"),
+    *("cm", "positioncm"),
+]
 COLUMN_WORDS = {
     "marker": [*MARKER_WORDS, "name", "id"],
     "chrom": CHROM_WORDS,
@@ -61,17 +67,27 @@ def describe_markers(path: Path, table: pd.DataFrame, notes: Counter[str]) -> pd
         pair = pair.mask(pair.str.fullmatch("[ACGT]{2}"), pair.str[:1] + "/" + pair.str[1:])
         columns["ref"] = pair.str.replace("/.*", "", regex=True)
         columns["alt"] = pair.str.replace("^[^/]*/?", "", regex=True).str.replace("/", ",")
-    for role in {"chrom", "ref", "alt"} & set(columns):
-        columns[role] = columns[role].mask(columns[role].isin(["", ".", "NA", "NaN", "#N/A"]))
+    for role in {"ref", "alt"} & set(columns):
+        columns[role] = columns[role].mask(columns[role].isin(["", ".", "NA"]))
+    if "chrom" in columns:
+        columns["chrom"] = chromosomes(columns["chrom"])
     if "pos" in columns:
         columns["pos"] = positions(path, columns["pos"], notes)
     return marker_table(names, **columns)
 
 
+def chromosomes(cells: pd.Series) -> pd.Series:
+    """Names as they are written, but for the 1.0 that a column of numbers with gaps gets in pandas."""
+    return cells.mask(is_missing(cells)).str.replace(r"^(\d+)\.0$", r"\1", regex=True)
+
+
 def positions(path: object, cells: pd.Series, notes: Counter[str]) -> pd.Series:
     """Whole base pairs. Positions with decimals are centimorgans or megabases, and are multiplied by a million."""
-    grouped = cells.str.fullmatch(r"\d{1,3}([,. ]\d{3}){2,}").any()
-    values = to_numbers(cells.str.replace(r"[,. ](\d{3})", r"\1", regex=True) if grouped else cells)
+    separator = "[ \u00a0\u202f,.]" if cells.str.contains(r"\.\d{3}\.").any() else "[ \u00a0\u202f,]"
+    grouped = cells.str.fullmatch(rf"[1-9]\d{{0,2}}({separator}\d{{3}})+")
+    if grouped.any() and grouped.equals(cells.str.contains(separator)):
+        cells = cells.str.replace(separator, "", regex=True)
+    values = to_numbers(cells)
     faulty = ~(values.abs() < 1e12)
     if faulty.any():
         refuse_cells(path, cells, faulty & ~is_missing(cells), "is not a position. Correct it or write NA.")

@@ -1,7 +1,9 @@
-"""Matrices of numbers or letters with markers in rows or in columns. GMStool, GAPIT, GWASpoly and vcf-to-tab are such."""
+"""Matrices of numbers or letters, markers in rows or in columns: those of GMStool, GAPIT, GWASpoly and vcf-to-tab."""
 
+import re
+from collections import Counter
 from collections.abc import Collection
-from itertools import takewhile
+from itertools import chain, takewhile
 from pathlib import Path
 
 import pandas as pd
@@ -27,21 +29,26 @@ _LIKELY_SAMPLE = r"(?i)(line|ind|indiv|sample|acc|plant|geno|clone|ril|dh|taxon|
 
 def holds_letters(rows: list[list[str]], n_leads: int) -> bool:
     """Whether more of the calls in the first rows are letters than numbers."""
-    cells = [cell for row in rows for cell in row[n_leads : n_leads + 500] if cell.casefold() not in text.MISSING]
-    numbers = sum(text.is_value(cell) and cell not in ("-1", "-9") for cell in cells)
-    return sum(bool(alleles_of(cell)) and not text.is_value(cell) for cell in cells) > numbers
+    cells = Counter(chain.from_iterable(row[n_leads : n_leads + 500] for row in rows))
+    numbers = sum(
+        n for cell, n in cells.items() if text.is_value(cell) and cell.casefold() not in {*text.MISSING, "-1", "-9"}
+    )
+    letters = sum(n for cell, n in cells.items() if not text.is_value(cell) and alleles_of(cell))
+    return letters > numbers
 
 
 def read_matrix(path: Path, rows: list[list[str]], delimiter: str, request: Request) -> Genotypes:
     """`rows` are the first of the file."""
     at = text.find_header(rows, exact=delimiter == text.BLANKS)
     header = complete_header(rows[at], rows[at + 1 :])
+    header = header[: text.width(header)]
     more = list(takewhile(lambda cell: text.word(cell) in _ABOUT_MARKERS | _ABOUT_SAMPLES, header[1:]))
     headings, names = distinct_names(header[: 1 + len(more)]), pd.Index(header[1 + len(more) :], dtype="str")
-    only_calls = all(cell in ("0", "1", "2") or alleles_of(cell) is not None for cell in names[:500])
-    if names.empty or (only_calls and 2 * names.nunique() <= len(names)):
+    first_column = [row[0] for row in rows[at + 1 :] if any(row)]
+    unnamed_rows = not more and _are_calls(first_column)
+    if names.empty or _are_calls(names[:500]) or unnamed_rows:
         raise InputError(
-            f"{path} is not a known kind of genotype file: its first row names no samples or markers. "
+            f"{path} is not a known kind of genotype file: its first row or column names no samples or markers. "
             "Give PLINK, VCF or HapMap, or a matrix with names in its first row and column."
         )
     if (names == "").any():
@@ -58,6 +65,12 @@ def read_matrix(path: Path, rows: list[list[str]], delimiter: str, request: Requ
     return grid.genotypes(names, describe_markers(path, leads, request.notes), request, by_sample=False)
 
 
+def _are_calls(names: Collection[str]) -> bool:
+    """Whether what should be names are calls. Samples may be called 1, 2 and 3, but only once each."""
+    calls = all(re.fullmatch(r"-?\d([.,]\d+)?", name) or alleles_of(name) is not None for name in names)
+    return calls and len(set(names)) < len(names) - 1
+
+
 def _samples_in_rows(path: Path, corner: str, rows: pd.Index, columns: pd.Index, request: Request) -> bool:
     """Decide from the names, the surest evidence first. The shape says nothing: panels can be smaller than trials."""
 
@@ -65,17 +78,18 @@ def _samples_in_rows(path: Path, corner: str, rows: pd.Index, columns: pd.Index,
         if not len(known):
             return 0, 0
         keys = loosely(list(known))
-        return int(loosely(rows).isin(keys).sum()), int(loosely(columns).isin(keys).sum())
+        return int(loosely(rows[:50_000]).isin(keys).sum()), int(loosely(columns[:50_000]).isin(keys).sum())
 
     def like(pattern: str) -> tuple[bool, bool]:
         return rows[:1000].str.match(pattern).mean() > 0.5, columns[:1000].str.match(pattern).mean() > 0.5
 
+    mapped = request.map[1].index if request.map else []
     # Each pair is the evidence for samples in rows, and against. TASSEL's <Marker> heads the names to its right.
     evidence = [
-        lambda: among(request.map[1].index if request.map else ())[::-1],
+        lambda: (columns.isin(mapped).sum(), rows.isin(mapped).sum()),
         lambda: (corner.casefold() == "<marker>", False),
         # Plain numbers among the candidates may be trait values that happen to equal numbered markers.
-        lambda: among([name for name in request.samples if not name.isdigit()]),
+        lambda: among([name for name in request.samples if not text.is_value(name)]),
         lambda: like(_SURE_MARKER)[::-1],
         lambda: (
             text.word(corner) in set(SAMPLE_WORDS) - {"id", "name", "genotype"},

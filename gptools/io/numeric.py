@@ -4,6 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -19,11 +20,12 @@ _MISSING = pa.array(sorted(text.MISSING | {"n", "nn", "./.", "-9", "-9.0", "-99"
 
 def parse_dosages(spellings: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     """The values, NaN where there is none; and which spellings are neither a number nor a missing call."""
-    missing = pc.is_in(pc.utf8_lower(spellings), _MISSING)
-    plain = pc.if_else(missing, None, pc.replace_substring(spellings, ",", "."))
+    missing = pc.is_in(pc.ascii_lower(spellings), _MISSING)
+    plain = pc.if_else(missing, None, spellings)
     try:
         numbers = plain.cast(pa.float64())
     except pa.ArrowInvalid:
+        plain = pc.replace_substring(plain, ",", ".")
         numbers = pc.if_else(pc.match_substring_regex(plain, f"^{NUMBER}$"), plain, None).cast(pa.float64())
     values = numbers.to_numpy(zero_copy_only=False)
     values = np.where(np.isin(values, (-9, -99, -999)) | np.isinf(values), np.nan, values)
@@ -32,7 +34,7 @@ def parse_dosages(spellings: pa.Array) -> tuple[np.ndarray, np.ndarray]:
 
 def levels_of(values: np.ndarray) -> set[float]:
     """The distinct values, with those between two whole numbers put halfway; NaN is given as `ABSENT`."""
-    return set(np.unique(np.nan_to_num((np.floor(values) + np.ceil(values)) / 2, nan=ABSENT)).tolist())
+    return set(pd.unique(np.nan_to_num((np.floor(values) + np.ceil(values)) / 2, nan=ABSENT)).tolist())
 
 
 def settle_dosages(
@@ -40,7 +42,7 @@ def settle_dosages(
 ) -> tuple[Calls, int]:
     """Turn the numbers of a whole file, markers in rows, into allele counts. Also return the ploidy."""
     values = levels - {ABSENT}
-    codes = {code for code in (5, 9) if values - {-1, 0, 0.5, 1, 1.5, 2} == {code} and (ploidy or 2) < code}
+    codes: set[float] = {code for code in (5, 9) if values - {-1, 0, 0.5, 1, 1.5, 2} == {code} and (ploidy or 2) < code}
     if coding is None and min(values, default=0) < 0:
         coding = _find_coding(path, calls, levels)
     shift = (ploidy or 2) / 2 if coding == "-1/0/1" else 0
@@ -93,6 +95,6 @@ def _find_ploidy(path: Path, counts: set[float]) -> int:
     top = int(np.ceil(max(counts)))
     if top <= 2:
         return top or 2
-    if top % 2 == 0 and {top - 1, top - 1.5} & counts:
+    if top in (4, 6, 8, 10) and {top - 1, top - 1.5} & counts:
         return top
     raise InputError(f"{path} holds dosages up to {top}. Set `ploidy`; or, if {top} means missing, write NA for it.")

@@ -21,7 +21,8 @@ Kind = Literal["quantitative", "binary", "multiclass"]
 KINDS = ("quantitative", "binary", "multiclass", "text")
 MAX_CLASSES = 50
 
-_ID_HEADING = r"(?i:(^|[\W_])(f?id|iid)$)|ID$|^column 1$"
+_ID_HEADING = r"(?i:(^|[\W_])(f?id|iid)$)|[a-z]ID$|^column \d+$"
+_SUMMARIES = ("total", "sum", "mean", "average", "grand mean", "grand total")
 _COMMA_GROUPS = r"[-+]?[1-9]\d{0,2}(,\d{3})+"
 _POINT_GROUPS = r"[-+]?[1-9]\d{0,2}(\.\d{3})+"
 
@@ -74,15 +75,18 @@ def read_records(
     delimiter, table.attrs = table.attrs["delimiter"], {}
     id_column = _named(path, table, sample_column) if sample_column else _find_ids(table, samples)
     _require_header(path, table, id_column, samples)
-    identified = table[id_column] != ""
+    summary = table[id_column].str.lower().isin(_SUMMARIES) & ~table[id_column].isin([] if samples is None else samples)
+    identified = (table[id_column] != "") & ~summary
     ids, table = table.pop(id_column)[identified], table[identified]
-    decimal_comma = delimiter == ";" or any(map(_shows_decimal_comma, (table[name] for name in table)))
+    # What a number such as 1,234 or 1.234 cannot be trusted to mean in this file.
+    shows_comma = any(_shows_decimal_comma(table[name]) for name in table)
+    doubtful = _POINT_GROUPS if shows_comma else None if delimiter == ";" else _COMMA_GROUPS
     parsed, faults, missing_codes = {}, {}, {}
     for name in table.columns if columns is None else dict.fromkeys(columns):
         try:
             cells = ids if name == id_column else table[_named(path, table, name)]
             kind = kinds.get(name, "text" if name in declared["factors"] else None)
-            parsed[name] = _parse(path, cells, kind, decimal_comma)
+            parsed[name] = _parse(path, cells, kind, doubtful)
             if coded := int((parsed[name].isna() & (cells != "")).sum()):
                 missing_codes[name] = coded
         except InputError as error:
@@ -103,14 +107,16 @@ def trait_kind(values: pd.Series) -> Kind | None:
     """
     values = values.dropna()
     distinct = values.nunique()
+    if re.fullmatch(r"column \d+", str(values.name)):  # It has no heading: row numbers, or remarks in the margin.
+        return None
     if distinct < 3:
         return "binary" if distinct == 2 else None
     if not pd.api.types.is_numeric_dtype(values):
         return "multiclass" if distinct <= min(MAX_CLASSES, len(values) / 2) else None
+    name = str(values.name)
+    named_as_id = re.search(_ID_HEADING, name) or (name.endswith("ID") and distinct == len(values))
     counts_rows = len(values) >= 20 and (np.diff(values.to_numpy(float)) == 1).all()
-    return (
-        None if counts_rows or (re.search(_ID_HEADING, str(values.name)) and not (values % 1).any()) else "quantitative"
-    )
+    return None if counts_rows or (named_as_id and not (values % 1).any()) else "quantitative"
 
 
 def _tassel_layout(table: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, list[str]]]:
@@ -119,7 +125,7 @@ def _tassel_layout(table: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, list[st
     titles = [" ".join(cells).casefold() for cells in table.attrs["titles"]]
     if "taxa" in roles and set(roles) <= {"taxa", "factor", "data", "covariate"} and "<phenotype>" in titles:
         table = table.iloc[1:].set_axis(distinct_names(table.iloc[0]), axis=1)
-    elif roles[0] == "<trait>":
+    elif roles[:1] == ["<trait>"]:
         levels = table.iloc[:, 0].str.match("(?i)<header")  # The environment of each column.
         if levels.any():
             names = [" ".join(cells) for cells in zip(table.attrs["header"], *table[levels].to_numpy(), strict=True)]
@@ -166,16 +172,16 @@ def _require_header(path: Path, table: pd.DataFrame, id_column: str, samples: Co
 
 
 def _shows_decimal_comma(cells: pd.Series) -> bool:
-    return bool((cells.str.fullmatch(r"[-+]?[\d.]*,\d+") & ~cells.str.fullmatch(_COMMA_GROUPS)).any())
+    return bool((cells.str.fullmatch("[-+\N{MINUS SIGN}]?[\\d.]*,\\d+") & ~cells.str.fullmatch(_COMMA_GROUPS)).any())
 
 
-def _parse(path: Path, cells: pd.Series, kind: str | None, decimal_comma: bool) -> pd.Series:
+def _parse(path: Path, cells: pd.Series, kind: str | None, doubtful: str | None) -> pd.Series:
     if kind not in (None, *KINDS):
         raise InputError(f'The kind of "{cells.name}" is "{kind}". It must be one of {examples(KINDS, most=4)}.')
     missing = is_missing(cells) & ~((cells == "-") & (cells == "+").any())
     if kind == "text":
         return cells.mask(missing)
-    values = to_numbers(_ungrouped(path, cells, decimal_comma))
+    values = to_numbers(_ungrouped(path, cells, doubtful))
     unreadable = ~np.isfinite(values) & ~missing
     mostly_numbers = 2 * unreadable.sum() <= (~missing).sum() and not re.search(_ID_HEADING, str(cells.name))
     if kind == "quantitative" or (kind is None and (mostly_numbers or not unreadable.any())):
@@ -183,7 +189,7 @@ def _parse(path: Path, cells: pd.Series, kind: str | None, decimal_comma: bool) 
         refuse_cells(path, cells, unreadable, advice)
         return values.mask(_coded_missing(values))
     labels = cells.str.replace(r"\s+", " ", regex=True).mask(missing | values.isin([-9, -999]))
-    keys = labels.str.lower() if unreadable.any() else values.where(labels.notna())
+    keys = labels.str.normalize("NFKC").str.lower() if unreadable.any() else values.where(labels.notna())
     labels = keys.map(labels.groupby(keys).agg(lambda same: same.value_counts().index[0]) if cells.size else {})
     if kind == "binary" and labels.nunique() > 2:
         classes = examples(labels.value_counts().index, most=5)
@@ -191,18 +197,16 @@ def _parse(path: Path, cells: pd.Series, kind: str | None, decimal_comma: bool) 
     return labels.astype("str")
 
 
-def _ungrouped(path: Path, cells: pd.Series, decimal_comma: bool) -> pd.Series:
+def _ungrouped(path: Path, cells: pd.Series, doubtful: str | None) -> pd.Series:
     """Remove the separators of thousands. 1,234 is read only where the file shows what its comma means."""
     cells = cells.str.replace("^([-+]?\\d{1,3})[ '\u00a0\u202f](\\d{3}([.,]\\d+)?)$", r"\1\2", regex=True)
     if cells.str.fullmatch(_COMMA_GROUPS + r"(\.\d+|,\d{3})").any():
         return cells.mask(cells.str.fullmatch(_COMMA_GROUPS + r"(\.\d+)?"), cells.str.replace(",", ""))
     if cells.str.fullmatch(_POINT_GROUPS + r",\d+").any():
         return cells.mask(cells.str.fullmatch(_POINT_GROUPS + r"(,\d+)?"), cells.str.replace(".", ""))
-    unclear = cells.str.fullmatch(_COMMA_GROUPS) & (not decimal_comma)
-    if cells.str.fullmatch(r"[-+]?\d*\.\d+").any():
-        unclear = cells.str.fullmatch(_COMMA_GROUPS)
-        if _shows_decimal_comma(cells):
-            unclear |= cells.str.fullmatch(_POINT_GROUPS)
+    if (cells.str.fullmatch(r"[-+]?\d*\.\d+") & ~cells.str.fullmatch(_POINT_GROUPS)).any():
+        doubtful = _COMMA_GROUPS  # This column has decimal points, whatever the others have.
+    unclear = cells.str.fullmatch(doubtful) if doubtful else pd.Series(False, cells.index)
     refuse_cells(path, cells, unclear, "may have decimals or thousands. Write numbers as 1234.5 throughout.")
     return cells
 

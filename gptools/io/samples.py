@@ -7,15 +7,16 @@ from pathlib import Path
 
 import pandas as pd
 
-from gptools.errors import examples
+from gptools.errors import InputError, examples
 from gptools.io import text
 from gptools.io.maps import MARKER_WORDS
 from gptools.io.tables import is_workbook, workbook_rows
 
-SAMPLE_WORDS = (
-    "iid sample samples sampleid samplename taxa taxon line lines lineid linename strain germplasmname accession "
-    "accessionid individual ind indiv animal animalid gid variety cultivar clone hybrid genotype id name"
-).split()
+SAMPLE_WORDS = [
+    *("iid", "sample", "samples", "sampleid", "samplename", "taxa", "taxon", "line", "lines", "lineid", "linename"),
+    *("strain", "germplasmname", "accession", "accessionid", "individual", "ind", "indiv", "animal", "animalid"),
+    *("gid", "variety", "cultivar", "clone", "hybrid", "genotype", "id", "name"),
+]
 _LIST_HEADINGS = {*SAMPLE_WORDS, *MARKER_WORDS, "x", "v1", "fid", "test", "testset", "testsamples", "preset", "ids"}
 
 
@@ -47,7 +48,7 @@ def loosely(names: Iterable[str]) -> pd.Index:
     >>> loosely(["X33.16", "33-16", "007", "7.0", "Line 1"]).tolist()
     ['33.16', '33.16', '7', '7', 'line1']
     """
-    keys = pd.Index(names, dtype="str").str.lower()
+    keys = pd.Index(names, dtype="str").str.normalize("NFKC").str.lower()
     steps = (
         (r"^x([\d.])", r"\1"),
         (r"^(\d+)\.0$", r"\1"),
@@ -92,4 +93,6 @@ def read_names(path: str | PathLike[str], known: Iterable[str]) -> tuple[list[st
     listed = [name for name in dict.fromkeys(best) if name in names or (name and not name.startswith("#"))]
     if listed and listed[0] not in names and text.word(listed[0]) in _LIST_HEADINGS:
         listed = listed[1:]
+    if not listed:
+        raise InputError(f"{path} lists no names. Write one on each line.")
     return [name for name in listed if name in names], [name for name in listed if name not in names]

@@ -40,7 +40,7 @@ class DiskCalls:
         with self.path.open("rb", buffering=0) as file:
             for number, row in enumerate(block):
                 file.seek((number * self.shape[1] + start) * block.itemsize)
-                file.readinto(row)
+                file.readinto(row.data)
         return block
 
 

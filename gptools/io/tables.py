@@ -24,8 +24,8 @@ NUMBER = r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?"
 def read_table(path: str | PathLike[str], *, header: bool = True) -> pd.DataFrame:
     """Read a table as trimmed text, indexed by the row number in the file. An empty cell is "".
 
-    Of a workbook, the first sheet that holds a table is read. `attrs` keeps the `delimiter`, the `header` as it was
-    written and the `titles` above it.
+    Of a workbook, the first sheet that holds a table is read. `attrs` keeps the `delimiter`, the names in the `header`
+    as they were written, and the `titles` above it.
     """
     path = Path(path)
     delimiter = None if is_workbook(path) else text.find_delimiter(text.head(path))
@@ -48,15 +48,15 @@ def read_table(path: str | PathLike[str], *, header: bool = True) -> pd.DataFram
     unnamed = [column for column, name in zip(table, names, strict=True) if not name and not filled[column].any()]
     table = table[~repeats_header & ~(footnote & (len(names) > 1))].drop(columns=unnamed)
     titles = [cells[: text.width(cells)] for cells in top[: max(at, 0)]]
-    table.attrs = {"delimiter": delimiter, "header": names, "titles": titles}
+    table.attrs = {"delimiter": delimiter, "header": [name for name in names if name], "titles": titles}
     return table
 
 
 def complete_header(header: list[str], below: list[list[str]]) -> list[str]:
-    """Drop a header's trailing empty cells, and add the first one where R has left it out."""
+    """Add the first, empty cell of a header where R has left it out."""
     below = [row for row in below if text.width(row) > 1]
     one_short = bool(below) and all(len(row) == len(header) + 1 for row in below) and any(row[-1] for row in below)
-    return [""] * one_short + header[: text.width(header)]
+    return [""] * one_short + header
 
 
 def distinct_names(names: Iterable[str]) -> list[str]:

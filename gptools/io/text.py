@@ -2,7 +2,6 @@
 
 import csv
 import re
-import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -21,6 +20,7 @@ MISSING = frozenset(
     ["", ".", "-", "--", "?", "na", "n/a", "n.a.", "nan", "#na", "<na>", "null", "not available"]
     + [f"#{error}" for error in ("n/a", "div/0!", "value!", "num!", "ref!")]
 )
+_NUMBER = re.compile(r"[-+]?(\d+|\d*[.,]\d+)([eE][-+]?\d+)?")
 _BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 
 
@@ -36,11 +36,9 @@ def opened(path: Path, mode: str = "rt") -> Iterator[Any]:
         raise InputError(f'{path} is not UTF-8 text. Save it as UTF-8 (in Excel: "CSV UTF-8").') from None
     except csv.Error as error:
         raise InputError(f"{path} is not a readable table ({error}). Look for an unclosed quotation mark.") from None
-    except Exception as error:
-        # Each decompressor has an error class of its own.
-        damaged = isinstance(error, OSError | EOFError | zlib.error) or re.search("zlib|lzma", repr(type(error)))
-        if not damaged:
-            raise
+    except InputError:
+        raise
+    except Exception as error:  # Each decompressor has an error class of its own.
         raise InputError(f"{path} cannot be read: {error}. If it is cut short or damaged, copy it again.") from None
 
 
@@ -83,7 +81,7 @@ def split(lines: Iterable[str], delimiter: str, *, strict: bool = False) -> Any:
 def split_line(line: str, delimiter: str) -> list[str]:
     """The cells of a line, trimmed."""
     try:
-        return [cell.strip() for cell in next(split([line], delimiter), [])]
+        return list(map(str.strip, next(split([line], delimiter), [])))
     except csv.Error:  # A cell of more than 128 kB: this is not the line's delimiter.
         return [line]
 
@@ -96,7 +94,7 @@ def find_delimiter(lines: Sequence[str]) -> str:
     for delimiter in "\t;|" if only_decimal_commas else "\t;,|":
         widths = Counter(len(split_line(line, delimiter)) for line in lines if delimiter in line)
         del widths[1]
-        if widths.total() >= max(1, min(len(lines) / 2, 5)) and (delimiter != "|" or widths.total() == len(lines)):
+        if widths.total() >= max(1, len(lines) / 2) and (delimiter != "|" or widths.total() == len(lines)):
             whole = all(len(line) < 20_000 for line in lines)
             agreeing[delimiter] = max(widths.values()) if whole else widths.total()
     return max(agreeing, key=lambda delimiter: agreeing[delimiter], default=BLANKS)
@@ -109,7 +107,7 @@ def width(cells: Sequence[str]) -> int:
 
 def is_value(cell: str) -> bool:
     """Whether a cell is a number or a code for a missing one, and so is unlikely to be a heading."""
-    return cell.casefold() in MISSING or bool(re.fullmatch(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?", cell))
+    return cell.casefold() in MISSING or bool(_NUMBER.fullmatch(cell))
 
 
 def find_header(rows: Sequence[Sequence[str]], *, exact: bool = False) -> int:
@@ -126,12 +124,12 @@ def find_header(rows: Sequence[Sequence[str]], *, exact: bool = False) -> int:
     if usual == 1 and not exact:  # Mostly names without values.
         usual = max(counts)
     candidates = [at for at, n in filled.items() if n >= usual - 1 and not (exact and n > usual)]
-    for at, below in zip(candidates, candidates[1:], strict=False):
-        headings_below = filled[below] >= usual and not any(map(is_value, rows[below][: width(rows[below])]))
-        numbers_later = any(cell and is_value(cell) for later in candidates[-2:] for cell in rows[later])
-        if filled[at] >= filled[below] or not (headings_below and numbers_later):
-            return at
-    return candidates[-1]
+    # Above a narrow table, a title can be as wide as a header that lacks a name. Then a fuller row of words follows.
+    fullest = max(candidates, key=lambda at: filled[at])
+    cells = [cell for cell in rows[fullest][:200] if cell]
+    numbers_later = any(_NUMBER.fullmatch(cell) for later in candidates[-3:] for cell in rows[later][:200])
+    names_ids = bool(cells) and word(cells[0]) in ("id", "line", "sample", "name", "taxa", "genotype", "marker")
+    return fullest if names_ids or (numbers_later and not any(map(is_value, cells))) else candidates[0]
 
 
 def word(heading: str) -> str:

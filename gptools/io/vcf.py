@@ -92,11 +92,39 @@ def _convert(lines: Lines, *, n: int, ploidy: int | None) -> _Block:
         lines, gt, ds = lines.where(keep), gt[keep], ds[keep]
     notes["records that failed a FILTER, kept"] = sum(flag not in ("PASS", ".") for flag in lines.leads[6].to_pylist())
 
-    codes, spellings = lines.cells(n, subfields=np.where(gt < 0, 999, gt))  # A subfield past the last is empty.
+    dosed, dosages, largest = ds >= 0, np.empty((0, n), np.int8), 0.0
+    complete = False
+    if dosed.any():
+        notes["records read from their dosages (DS)"] = int(dosed.sum())
+        codes, spellings = lines.where(dosed).cells(n, subfields=ds[dosed])
+        values, unreadable = parse_dosages(spellings)
+        lines.where(dosed).refuse(codes, spellings, unreadable | (values < 0), "is not a dosage. Correct the record.")
+        dosages, largest = look_up(compact(values)[None], codes), np.nanmax(values, initial=0)
+        complete = bool(dosed.all()) and not np.isnan(values).any()
+    if complete:  # GT is needed only for the ploidy.
+        calls, ploidies = dosages, _count_alt(lines.where(np.arange(len(lines)) == 0), gt[:1], n, ploidy, Counter())[1]
+    else:
+        calls, ploidies = _count_alt(lines, gt, n, ploidy, notes)
+        if dosed.any():  # Where DS is missing, GT stands.
+            calls, dosages = as_fractional(calls), as_fractional(dosages)
+            calls[dosed] = np.where(np.isnan(dosages), calls[dosed], dosages)
+            calls = compact(calls)
+    sites = pa.table([lines.spans[:, 0], *lines.leads[:5]], names=["row", *FIELDS[:5]])
+    return _Block(calls, sites, ploidies, largest, notes)
+
+
+def _count_alt(
+    lines: Lines, gt: np.ndarray, n: int, ploidy: int | None, notes: Counter[str]
+) -> tuple[np.ndarray, set[int]]:
+    """The calls in subfield `gt` of each line, and their ploidies."""
+    codes, spellings = lines.cells(n, subfields=np.where(gt < 0, 99, gt))  # A subfield past the last is empty.
     distinct = spellings.dictionary_encode()
     meanings = np.array([_genotype(call) for call in distinct.dictionary.to_pylist()]).reshape(-1, 2)
     alts, copies = meanings[distinct.indices.to_numpy()].T
     lines.refuse(codes, spellings, copies < 0, "is not a genotype of REF and one ALT. Correct the record.")
+    if (gt >= 0).all():
+        empty = pc.equal(spellings, "").to_numpy(zero_copy_only=False)
+        lines.refuse(codes, spellings, empty, "is empty. Write ./. or, if the file is cut short, copy it again.")
     called = ~np.isnan(alts)
     if ploidy:
         lines.refuse(codes, spellings, called & (copies > ploidy), f"does not fit a ploidy of {ploidy}. Set `ploidy`.")
@@ -105,18 +133,7 @@ def _convert(lines: Lines, *, n: int, ploidy: int | None) -> _Block:
         alts = alts * ploidy / copies
     if (partly := ~called & pc.match_substring_regex(spellings, r"\d").to_numpy(zero_copy_only=False)).any():
         notes["half-missing calls, taken as missing"] = int(partly[codes].sum())
-    calls, largest = look_up(compact(alts)[None], codes), 0.0
-
-    if (dosed := ds >= 0).any():
-        notes["records read from their dosages (DS)"] = int(dosed.sum())
-        codes, spellings = lines.where(dosed).cells(n, subfields=ds[dosed])
-        values, unreadable = parse_dosages(spellings)
-        lines.where(dosed).refuse(codes, spellings, unreadable | (values < 0), "is not a dosage. Correct the record.")
-        calls, dosages = as_fractional(calls), look_up(values.astype(np.float32)[None], codes)
-        calls[dosed] = np.where(np.isnan(dosages), calls[dosed], dosages)
-        calls, largest = compact(calls), np.nanmax(values, initial=0)
-    sites = pa.table([lines.spans[:, 0], *lines.leads[:5]], names=["row", *FIELDS[:5]])
-    return _Block(calls, sites, {int(count) for count in np.unique(copies[called])}, largest, notes)
+    return look_up(compact(alts)[None], codes), {int(count) for count in np.unique(copies[called])}
 
 
 @lru_cache(maxsize=4096)
