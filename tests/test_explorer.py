@@ -132,12 +132,14 @@ def test_the_surface_turns_and_takes_each_pair_of_axes(page):
         x, y = np.meshgrid(surface["x"], surface["y"])
         assert surface["type"] == "surface"
         assert np.array(surface["z"]) == pytest.approx(expected(formulas.wientjes, **{a: x, b: y}))
-    eye = "document.getElementById('plot').layout.scene.camera.eye.x"
+    eye = "document.getElementById('plot')._fullLayout.scene._scene.getCamera().eye.x"
     before = page.evaluate(eye)
+    page.wait_for_timeout(600)  # After a redraw, plotly holds the camera for half a second.
     area = page.locator("#plot").bounding_box()
     page.mouse.move(area["x"] + 300, area["y"] + 250)
     page.mouse.down()
     page.mouse.move(area["x"] + 420, area["y"] + 250, steps=4)
+    page.wait_for_function(f"Math.abs({eye} - ({before})) > 0.1")  # The camera eases after the mouse.
     page.mouse.up()
     enter(page, rg_ac=0.6)  # The turn must outlast a change of value.
     assert abs(page.evaluate(eye) - before) > 0.1
