@@ -6,6 +6,8 @@ from gptools._lazy import lazy_names
 KINDS = {
     "GBLUP": "linear",
     "RRBLUP": "linear",
+    "XGBoost": "boosting",
+    "XGBoostClassifier": "boosting",
     "RandomForest": "forest",
     "RandomForestClassifier": "forest",
     "Network": "networks",
@@ -14,6 +16,7 @@ KINDS = {
     "BayesianRegression": "bayes",
     "Ensemble": "ensemble",
     "GBLUPClassifier": "classes",
+    "RKHSClassifier": "classes",
 }
 
 __getattr__, __dir__ = lazy_names(__name__, {**KINDS, "load_model": "storage", "save_model": "storage"})

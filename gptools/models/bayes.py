@@ -1,53 +1,59 @@
-"""Sparse Bayesian regression."""
-
-from typing import Any, ClassVar
+"""Sparse Bayesian regression: a few large marker effects, and small ones everywhere."""
 
 import numpy as np
 
-from gptools.genotypes import Genotypes
-from gptools.kinship import kinship_scale
+from gptools.errors import InputError
 from gptools.models.base import GenomicRegressor
-from gptools.models.linear import linear_score
-from gptools.models.sampler import sample_effects
-from gptools.models.spectrum import additive_spectrum
+from gptools.models.covariance import Covariance, additive_covariance
+from gptools.models.sampler import Posterior, sample_effects
+from gptools.models.solution import LinearScore, solve
 from gptools.training import Training
 
-
-def marker_effects(g: Genotypes, coefficients: np.ndarray) -> np.ndarray:
-    """The marker effects that give the genetic values kinship @ coefficients."""
-    centre = g.means
-    parts = g.map_blocks(lambda block: g.dosages(block, centre=centre) @ coefficients)
-    return np.concatenate(list(parts)) / kinship_scale(g)
+ITERATIONS, BURN_IN = 1200, 200
+OUTLIER_BOUND = 2.0  # In standard deviations of the leave-one-out errors
 
 
-class BayesianRegression(GenomicRegressor):
-    """BayesR's mixture of effect sizes (Erbe et al. 2012) over a polygenic background (Zhou et al. 2013)."""
+def large_effects(
+    training: Training,
+    covariance: Covariance,
+    *,
+    seed: int | None,
+    iterations: int = ITERATIONS,
+    burn_in: int = BURN_IN,
+) -> Posterior:
+    """Sample the large effects from winsorised phenotypes (Huber 1964).
 
-    stored: ClassVar[tuple[str, ...]] = ("effects_", "intercept_", "inclusion_", "means_", "expected_value_")
+    Among thousands of markers some rare allele fits any few outliers, and would be given their whole deviation.
+    """
+    y, spectrum = training.y, covariance.spectrum
+    errors = spectrum.held_out_errors(y, spectrum.penalty(y))
+    bound = OUTLIER_BOUND * np.sqrt(np.mean(training.weight * errors**2) / training.weight)
+    tamed = y - errors + errors.clip(-bound, bound)
+    return sample_effects(training.genotypes, tamed, spectrum, iterations=iterations, burn_in=burn_in, seed=seed)
 
-    def __init__(self, *, iterations: int = 1500, burn_in: int = 300, random_state: int | None = 1) -> None:
+
+class BayesianRegression(GenomicRegressor, LinearScore):
+    """BayesR's mixture of effect sizes (Erbe et al. 2012) over a polygenic background (Zhou et al. 2013).
+
+    Every marker has a small effect, as in GBLUP, and may also have a large one from one of three classes.
+
+    After `fit`: `effects_` for each copy of the alt allele, `intercept_`, and `inclusion_`, each marker's posterior
+    probability of a large effect. Linked markers share that probability, so add it up over a region.
+    """
+
+    stored = (*LinearScore.stored, "inclusion_")
+
+    def __init__(self, *, iterations: int = ITERATIONS, burn_in: int = BURN_IN, random_state: int | None = 1) -> None:
         self.iterations = iterations
         self.burn_in = burn_in
         self.random_state = random_state
 
     def _fit(self, training: Training) -> None:
-        g, spectrum = training.genotypes, additive_spectrum(training)
-        posterior = sample_effects(
-            g, training.y, spectrum, iterations=self.iterations, burn_in=self.burn_in, seed=self.random_state
+        if not 0 <= self.burn_in < self.iterations:
+            raise InputError(f"burn_in ({self.burn_in}) must be at least 0 and below iterations ({self.iterations}).")
+        covariance = additive_covariance(training)
+        large = large_effects(
+            training, covariance, seed=self.random_state, iterations=int(self.iterations), burn_in=int(self.burn_in)
         )
-        self.means_, self.inclusion_ = g.means, posterior.inclusion
-        rest = training.y - linear_score(g, posterior.effects) + posterior.effects @ g.means
-        coefficients = spectrum.solve(rest, posterior.penalty)
-        self.effects_ = posterior.effects + marker_effects(g, coefficients)
-        self.expected_value_ = float(spectrum.fixed_effects(rest, coefficients)[0])
-        self.intercept_ = self.expected_value_ - float(self.effects_ @ g.means)
-        self.held_out_errors_ = spectrum.held_out_errors(
-            rest, posterior.penalty, training.groups, doubt=posterior.doubt
-        )
-
-    def _predict(self, g: Genotypes) -> np.ndarray:
-        return self.intercept_ + linear_score(g, self.effects_)
-
-    def explain(self, X: Any) -> np.ndarray:
-        """Samples x markers: exact SHAP values. Rows sum to prediction - `expected_value_`."""
-        return self.view(X).dosages(centre=self.means_).T * self.effects_
+        self._keep(training, solve(training, training.y, covariance, large), covariance)
+        self.inclusion_ = large.inclusion

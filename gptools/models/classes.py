@@ -1,51 +1,98 @@
-"""Class traits: a mixed model on each class's indicator, and probabilities calibrated on held-out scores."""
+"""Class traits: a mixed model on the classes' indicators, with probabilities calibrated on held-out scores."""
 
-from typing import Any, ClassVar
+from abc import abstractmethod
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from scipy.linalg import helmert
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 from gptools.genotypes import Genotypes
 from gptools.models.base import GenomicClassifier
-from gptools.models.bayes import marker_effects
-from gptools.models.spectrum import additive_spectrum
+from gptools.models.covariance import Covariance, additive_covariance, fit_covariance
+from gptools.models.solution import KernelScore, LinearScore, solve
+from gptools.parallel import serial_blas
 from gptools.training import Training
 
+PATH_POINTS = 64
+STEEPEST = 50.0  # Scores are on the scale of probabilities: this much separates any classes.
 
-def calibrate(scores: np.ndarray, codes: np.ndarray, weight: np.ndarray) -> tuple[float, np.ndarray]:
-    """The slope and offsets for which softmax(slope scores + offsets) best predicts the classes."""
-    n, k = scores.shape
-    targets = np.eye(k)[codes]
-    targets = (n * targets + np.average(targets, axis=0, weights=weight)) / (n + 1)
+
+def calibrate(scores: np.ndarray, indicators: np.ndarray, weight: np.ndarray) -> tuple[float, np.ndarray]:
+    """The slope and offsets for which softmax(slope scores + offsets) best predicts the classes (Platt 1999).
+
+    One slope serves all classes, so a rare class costs one parameter. The targets are pulled towards the classes'
+    shares by the worth of one sample, which keeps separable classes short of certainty.
+    """
+    n, shares = len(scores), np.average(indicators, axis=0, weights=weight)
+    targets = (n * indicators + shares) / (n + 1)
 
     def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
         logs = log_softmax(point[0] * scores + point[1:], axis=1)
-        slope = (np.exp(logs) - targets) * weight[:, None]
-        return -weight @ (targets * logs).sum(axis=1), np.append((slope * scores).sum(), slope.sum(axis=0))
+        excess = (np.exp(logs) - targets) * weight[:, None]
+        return -weight @ (targets * logs).sum(axis=1), np.append((excess * scores).sum(), excess.sum(axis=0))
 
-    best = minimize(loss, np.zeros(k + 1), jac=True, bounds=[(0, None)] + [(None, None)] * k).x
+    # Without any signal, held-out scores run against the class. A negative slope would learn that artefact.
+    bounds = [(0, STEEPEST), *[(None, None)] * len(shares)]
+    best = minimize(loss, np.append(0, np.log(shares)), jac=True, bounds=bounds, options={"ftol": 1e-12}).x
     return float(best[0]), best[1:]
 
 
-class GBLUPClassifier(GenomicClassifier):
-    """GBLUP on class indicators, with calibrated probabilities."""
+class _IndicatorModel(GenomicClassifier, LinearScore):
+    """The score of a class is its logit."""
 
-    stored: ClassVar[tuple[str, ...]] = ("effects_", "centre_", "means_")
+    @property
+    def expected_value_(self) -> np.ndarray:
+        """The probabilities for the training samples' mean genotype, from which `explain` counts."""
+        return softmax(self._score_at_mean())
+
+    @serial_blas()
+    def explain(self, X: Any) -> np.ndarray:
+        """Samples x markers x classes: each marker's part in `predict_proba` less `expected_value_`.
+
+        The logits' integrated gradients are carried through the softmax by its mean slope along their way.
+        """
+        logits = self._attributions(self.view(X))
+        start, change = self._score_at_mean(), logits.sum(axis=1)
+        points, widths = np.polynomial.legendre.leggauss(PATH_POINTS)
+        path = softmax(start + (points[:, None] + 1) / 2 * change[:, None], axis=2)
+        weighted = path * widths[:, None] / 2
+        return logits @ (weighted.sum(axis=1)[:, None] * np.eye(len(start)) - weighted.mT @ path)
 
     def _fit(self, training: Training) -> None:
-        indicators, spectrum = np.eye(len(self.classes_))[training.y], additive_spectrum(training)
-        penalty = spectrum.penalty(indicators)
-        coefficients = spectrum.solve(indicators, penalty)
-        fixed = training.fixed @ spectrum.fixed_effects(indicators, coefficients)
-        scores = indicators - fixed - spectrum.held_out_errors(indicators, penalty, training.groups)
-        slope, self.centre_ = calibrate(scores, training.y, training.weight)
-        self.effects_, self.means_ = slope * marker_effects(training.genotypes, coefficients), training.genotypes.means
+        indicators = np.eye(len(self.classes_))[training.y]
+        covariance = self._covariance(training, indicators)
+        fit = solve(training, indicators, covariance)
+        # The genetic part of each held-out prediction: new samples come without covariates.
+        scores = indicators - fit.errors - training.fixed[:, 1:] @ fit.covariate_effects
+        slope, offsets = calibrate(scores, indicators, training.weight)
+        logits = replace(fit, effects=slope * fit.effects, heights=slope * fit.heights)
+        self._keep(training, replace(logits, intercept=slope * fit.intercept + offsets), covariance)
 
     def _predict(self, g: Genotypes) -> np.ndarray:
-        parts = g.map_blocks(lambda block: g.dosages(block, centre=self.means_).T @ self.effects_[block])
-        return softmax(sum(parts, self.centre_), axis=1)
+        return softmax(self._score(g), axis=1)
 
-    def explain(self, X: Any) -> np.ndarray:
-        """Samples x markers x classes: SHAP values of the logits."""
-        return self.view(X).dosages(centre=self.means_).T[:, :, None] * self.effects_
+    @abstractmethod
+    def _covariance(self, training: Training, indicators: np.ndarray) -> Covariance: ...
+
+
+class GBLUPClassifier(_IndicatorModel):
+    """GBLUP on each class's indicator, with one kinship and one REML penalty for all classes.
+
+    The probabilities are calibrated on predictions of each training sample without its group. After `fit`:
+    `effects_` as markers x classes, and `intercept_`, both on the scale of logits.
+    """
+
+    def _covariance(self, training: Training, indicators: np.ndarray) -> Covariance:
+        return additive_covariance(training)
+
+
+class RKHSClassifier(_IndicatorModel, KernelScore):
+    """`GBLUPClassifier` with the covariance of `RKHS`: the kinship plus a Gaussian kernel."""
+
+    def _covariance(self, training: Training, indicators: np.ndarray) -> Covariance:
+        # The indicators add up to 1, so they hold one column less than they have.
+        contrasts = indicators @ helmert(len(self.classes_)).T
+        return fit_covariance(training, contrasts if contrasts.size else indicators)

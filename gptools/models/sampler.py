@@ -1,24 +1,28 @@
-"""Markov chain Monte Carlo for a few large marker effects on top of a kernel, which is integrated out."""
+"""Markov chain Monte Carlo for a few large marker effects on top of a kernel, whose own effects are integrated out.
+
+In the kernel's eigenvectors the errors are independent (Zhou et al. 2013), so a move costs one pass over one
+marker. Most markers have no effect of their own, and the chain does not sweep them: it proposes to add, drop or
+exchange one marker at a time, favouring those that showed promise during the burn-in (Guan and Stephens 2011).
+"""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numba
 import numpy as np
 
 from gptools.genotypes import Genotypes
-from gptools.models.spectrum import Spectrum
+from gptools.models.spectrum import Draws, Spectrum
 
-# The classes of effect: the share of the phenotypic variance that an average marker of each explains,
-# and how many markers each is expected to hold before the data are seen.
-CLASS_SHARES = np.array([0.002, 0.01, 0.05])
-CLASS_COUNTS = np.array([20.0, 5.0, 1.0])
-COUNT_SHAPE = 1.0
-HERITABILITIES = (np.arange(50) + 0.5) / 50
-VISITS = 300
-SWAPS = 4
+CLASS_SHARES = np.array([0.002, 0.01, 0.05])  # Of the phenotypic variance, for a marker of average variance
+CLASS_COUNTS = np.array([20.0, 5.0, 1.0])  # The markers expected in each class, before the data are seen
+PRIOR_STRENGTH = 0.2  # The Dirichlet prior on the classes counts for this share of the markers
+HERITABILITIES = (np.arange(50) + 0.5) / 50  # The kernel's share of what the large effects leave, equally likely
+MOVES = (100, 300)  # In an iteration: a tenth of the markers, within these bounds
 NEIGHBOURS = 10
-KEPT_DRAWS = 250
-TUNINGS = 4
+SCANS = 4
+KEPT_DRAWS = 400
+MOST_CALLS = 1 << 29  # The chain holds its markers in memory: 2 GB
 
 
 @dataclass(frozen=True)
@@ -26,160 +30,213 @@ class Posterior:
     effects: np.ndarray
     inclusion: np.ndarray
     penalty: float
-    doubt: np.ndarray
+    """Ve / Vu."""
+    draws: Draws | None
+
+
+class _State(NamedTuple):
+    residual: np.ndarray
+    effect: np.ndarray
+    kind: np.ndarray
+    """Each marker's class; -1 for none."""
+
+
+class _Given(NamedTuple):
+    """What stays fixed while markers move."""
+
+    markers: np.ndarray
+    precision: np.ndarray
+    slabs: np.ndarray
+    prior_odds: np.ndarray
 
 
 def sample_effects(
     g: Genotypes, y: np.ndarray, spectrum: Spectrum, *, iterations: int, burn_in: int, seed: int | None
 ) -> Posterior:
-    centre, basis = g.means, spectrum.basis.astype(np.float32)
-    n, m = basis.shape[1], len(centre)
-    markers = np.empty((m, n), np.float32)
-    for _ in g.map_blocks(lambda block: np.matmul(g.dosages(block, centre=centre), basis, out=markers[block]).size):
-        pass
-    target = (y - y.mean()) @ spectrum.basis
-    unit = float(np.sqrt(np.mean(np.square(target))))
-    squares = np.einsum("ms,ms->m", markers, markers) / n
-    varying = squares > 1e-8
-    if not unit or not varying.any():
-        return Posterior(np.zeros(m), np.zeros(m), spectrum.penalty(y), np.zeros((n, 1)))
+    """The posterior of the large effects in y = Xb + Z effects + u + e, where `spectrum` describes u."""
+    markers, positions = _candidates(g, spectrum.basis)
+    contrasts = (y - y.mean()) @ spectrum.basis
+    unit = float(np.sqrt(np.mean(np.square(contrasts))))
+    effects, inclusion = np.zeros((2, len(g.markers)))
+    if not unit or not len(positions):
+        return Posterior(effects, inclusion, spectrum.penalty(y), None)
 
     precisions = 1 / (np.outer(HERITABILITIES, spectrum.values / spectrum.scale - 1) + 1)
-    slabs = CLASS_SHARES / squares[varying].mean(dtype=float)
-    counts = CLASS_COUNTS * min(1, varying.sum() / (2 * CLASS_COUNTS.sum()))
-    effects, inclusion, draws, level, variance = _chain(
+    slabs = CLASS_SHARES * len(contrasts) / np.einsum("ms,ms->m", markers, markers).mean(dtype=float)
+    effects[positions], inclusion[positions], residuals, share, variance = _chain(
         markers,
-        (target / unit).astype(np.float32),
+        (contrasts / unit).astype(np.float32),
         precisions.astype(np.float32),
-        np.log(precisions).sum(axis=1),
-        np.flatnonzero(varying),
         slabs,
-        counts,
         iterations,
         burn_in,
         np.random.default_rng(seed),
     )
-    share = HERITABILITIES[level].mean()
-    doubt = (draws - draws.mean(axis=0)).T / np.sqrt(len(draws) * variance.mean() * share / spectrum.scale)
-    return Posterior(effects * unit, inclusion, float(spectrum.scale * (1 - share) / share), doubt)
+    draws = Draws(residuals.T * unit, unit**2 * variance * share / spectrum.scale)
+    return Posterior(effects * unit, inclusion, spectrum.scale * (1 - share) / share, draws)
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
-def _evidence(marker, residual, precision, variance, slabs, prior_odds, by_class):
-    score, information = np.float32(0), np.float32(0)
-    for i in range(len(marker)):
-        weighted = marker[i] * precision[i]
-        score += weighted * residual[i]
-        information += weighted * marker[i]
-    b, a = score / variance, information / variance
-    top = 0.5 * b * b / (a + 1 / slabs[-1])
-    total = 0.0
-    for c in range(len(slabs)):
-        total += prior_odds[c] * np.exp(0.5 * b * b / (a + 1 / slabs[c]) - top) / np.sqrt(1 + a * slabs[c])
-        by_class[c] = total
-    return top + np.log(total), b, a
+def _candidates(g: Genotypes, basis: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Contrasts and positions of the markers that vary beyond the fixed effects, evenly thinned if too many."""
+    step = -(-len(g) * len(g.markers) // MOST_CALLS)
+    thinned, centre, basis = g.take(markers=slice(None, None, step)), g.means[::step], basis.astype(np.float32)
 
+    def rotate(block: slice) -> tuple[np.ndarray, np.ndarray]:
+        rotated = thinned.dosages(block, centre=centre) @ basis
+        varies = np.einsum("ms,ms->m", rotated, rotated) > 1e-8 * basis.shape[1]
+        return rotated[varies], (block.start + np.flatnonzero(varies)) * step
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
-def _add(residual, marker, effect):
-    step = np.float32(effect)
-    for i in range(len(marker)):
-        residual[i] += step * marker[i]
+    markers, positions, count = np.empty((len(centre), basis.shape[1]), np.float32), [], 0
+    for rotated, places in thinned.map_blocks(rotate):
+        markers[count : count + len(rotated)] = rotated
+        positions.append(places)
+        count += len(rotated)
+    return markers[:count], np.concatenate(positions)
 
 
 @numba.njit(cache=True, nogil=True)
-def _chain(markers, y, precisions, log_dets, usable, slabs, counts, iterations, burn_in, rng):
-    m, n = len(usable), len(y)
-    residual, effect, kind = y.copy(), np.zeros(m), np.full(m, -1, np.int8)
-    sums, inclusion = np.zeros(len(markers)), np.zeros(len(markers))
-    thin = max(1, (iterations - burn_in) // KEPT_DRAWS)
-    kept = (iterations - burn_in + thin - 1) // thin
-    draws, levels, variances = np.empty((kept, n), np.float32), np.empty(kept, np.int64), np.empty(kept)
-    by_class, members = np.empty(len(slabs)), np.zeros(len(slabs))
-    prior_odds, seen = counts / m, np.zeros(m)
-    rate, cumulative = np.ones(m), np.ones(m)
-    active = np.empty(m, np.int64)
-    size, tunings = 0, 0
-    for sweep in range(iterations):
-        sizes = (precisions @ (residual * residual)).astype(np.float64) + 1e-6 * n
-        fit = 0.5 * (log_dets - n * np.log(sizes))
-        odds = np.cumsum(np.exp(fit - fit.max()))
-        level = np.searchsorted(odds, rng.random() * odds[-1])
-        precision, variance = precisions[level], sizes[level] / rng.chisquare(n)
-
-        if sweep <= burn_in and sweep % max(1, burn_in // TUNINGS) == 0:
-            for j in range(m):
-                log_odds = _evidence(markers[usable[j]], residual, precision, variance, slabs, counts / m, by_class)[0]
-                seen[j] += 1.0 if kind[j] >= 0 else 1 / (1 + np.exp(-max(log_odds, -50.0)))
-            tunings += 1
-            rate = seen / tunings
-            rate = 0.5 * rate / rate.sum() + 0.5 / m
+def _chain(
+    markers: np.ndarray,
+    y: np.ndarray,
+    precisions: np.ndarray,
+    slabs: np.ndarray,
+    iterations: int,
+    burn_in: int,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, float, float]:
+    """Mean effects, inclusion probabilities, draws of the residual, and the means of its heritability and variance."""
+    m, n = markers.shape
+    state = _State(y.copy(), np.zeros(m), np.full(m, -1, np.int8))
+    active, size = np.empty(m, np.int64), 0
+    promise, rate, cumulative = np.zeros(m), np.ones(m), np.ones(m)
+    log_dets = np.log(precisions.astype(np.float64)).sum(axis=1)
+    kept = iterations - burn_in
+    thin = -(-kept // KEPT_DRAWS)
+    effects, inclusion, residuals = np.zeros(m), np.zeros(m), np.empty((-(-kept // thin), n))
+    mean_share = mean_variance = 0.0
+    for iteration in range(iterations):
+        level, variance = _draw_variances(state.residual, precisions, log_dets, rng)
+        precision = precisions[level] / np.float32(variance)
+        if iteration <= burn_in and iteration % max(1, burn_in // SCANS) == 0:
+            _scan(_Given(markers, precision, slabs, CLASS_COUNTS / m), state, promise)
+            rate = 0.5 * promise / promise.sum() + 0.5 / m
             cumulative = np.cumsum(rate)
+        given = _Given(markers, precision, slabs, _draw_prior_odds(state.kind[active[:size]], m, rng))
+        size = _move(given, state, active, size, rate, cumulative, rng)
+        if iteration >= burn_in:
+            for marker in active[:size]:
+                effects[marker] += state.effect[marker]
+                inclusion[marker] += 1
+            mean_share += HERITABILITIES[level] / kept
+            mean_variance += variance / kept
+            residuals[(iteration - burn_in) // thin] = state.residual
+    return effects / kept, inclusion / kept, residuals, mean_share, mean_variance
 
-        visits = min(VISITS, m)
-        for _ in range(visits):
-            # Birth and death are proposed equally often
-            if rng.random() < 0.5:
-                j = min(np.searchsorted(cumulative, rng.random()), m - 1)
-                if kind[j] >= 0:
-                    continue
-                log_odds, b, a = _evidence(
-                    markers[usable[j]], residual, precision, variance, slabs, prior_odds, by_class
-                )
-                if np.log(rng.random()) >= log_odds - np.log(rate[j] * (size + 1)):
-                    continue
-            else:
-                if size == 0:
-                    continue
-                slot = int(rng.random() * size)
-                j = active[slot]
-                _add(residual, markers[usable[j]], effect[j])
-                members[kind[j]] -= 1
-                effect[j], kind[j] = 0.0, -1
-                size -= 1
-                active[slot] = active[size]
-                log_odds, b, a = _evidence(
-                    markers[usable[j]], residual, precision, variance, slabs, prior_odds, by_class
-                )
-                if np.log(rng.random()) < np.log(rate[j] * (size + 1)) - log_odds:
-                    continue
-                other = j + int(rng.random() * (2 * NEIGHBOURS + 1)) - NEIGHBOURS
-                correction = 0.0
-                if rng.random() < 0.5:
-                    other = min(np.searchsorted(cumulative, rng.random()), m - 1)
-                    correction = np.log(rate[j] / rate[other])
-                if 0 <= other < m and kind[other] < 0:
-                    theirs = _evidence(
-                        markers[usable[other]], residual, precision, variance, slabs, prior_odds, by_class
-                    )[0]
-                    if np.log(rng.random()) < theirs - log_odds + correction:
-                        j = other
-                    log_odds, b, a = _evidence(
-                        markers[usable[j]], residual, precision, variance, slabs, prior_odds, by_class
-                    )
-            c = np.searchsorted(by_class, rng.random() * by_class[-1])
-            spread = 1 / (a + 1 / slabs[c])
-            effect[j], kind[j] = b * spread + np.sqrt(spread) * rng.standard_normal(), c
-            _add(residual, markers[usable[j]], -effect[j])
-            members[c] += 1
-            active[size] = j
-            size += 1
 
-        none = rng.standard_gamma(m - size + COUNT_SHAPE * m / counts.sum())
-        for c in range(len(slabs)):
-            prior_odds[c] = (
-                rng.standard_gamma(members[c] + COUNT_SHAPE)
-                / none
-                / (1 + COUNT_SHAPE / counts[c])
-                * (1 + COUNT_SHAPE / counts.sum())
-                + 1e-300
-            )
+@numba.njit(cache=True, nogil=True)
+def _draw_variances(
+    residual: np.ndarray, precisions: np.ndarray, log_dets: np.ndarray, rng: np.random.Generator
+) -> tuple[int, float]:
+    """A position in `HERITABILITIES`, and the variance that it divides."""
+    n = len(residual)
+    squares = (precisions @ (residual * residual)).astype(np.float64) + 1e-4 * n  # A trait without noise stays finite.
+    fit = 0.5 * (log_dets - n * np.log(squares))
+    level = _pick(np.cumsum(np.exp(fit - fit.max())), rng)
+    return level, squares[level] / rng.chisquare(n)
 
-        if sweep >= burn_in:
-            for j in active[:size]:
-                sums[usable[j]] += effect[j]
-                inclusion[usable[j]] += 1
-            if (sweep - burn_in) % thin == 0:
-                at = (sweep - burn_in) // thin
-                draws[at], levels[at], variances[at] = residual, level, variance
-    return sums / (iterations - burn_in), inclusion / (iterations - burn_in), draws, levels, variances
+
+@numba.njit(cache=True, nogil=True)
+def _draw_prior_odds(kinds: np.ndarray, m: int, rng: np.random.Generator) -> np.ndarray:
+    """For each class, its share of the markers over the share that has no effect."""
+    odds = np.empty(len(CLASS_COUNTS))
+    for kind in range(len(odds)):
+        odds[kind] = rng.standard_gamma((kinds == kind).sum() + PRIOR_STRENGTH * CLASS_COUNTS[kind]) + 1e-100
+    return odds / rng.standard_gamma(m - len(kinds) + PRIOR_STRENGTH * max(m, CLASS_COUNTS.sum()))
+
+
+@numba.njit(cache=True, nogil=True)
+def _scan(given: _Given, state: _State, promise: np.ndarray) -> None:
+    """Add to `promise` each marker's probability of inclusion, given all others."""
+    by_class = np.empty(len(given.slabs))
+    for marker in range(len(promise)):
+        log_odds = _evidence(given, marker, state.residual, by_class)[0]
+        promise[marker] += 1.0 if state.kind[marker] >= 0 else 1 / (1 + np.exp(-log_odds))
+
+
+@numba.njit(cache=True, nogil=True)
+def _move(
+    given: _Given,
+    state: _State,
+    active: np.ndarray,
+    size: int,
+    rate: np.ndarray,
+    cumulative: np.ndarray,
+    rng: np.random.Generator,
+) -> int:
+    """Metropolis-Hastings moves with the effect integrated out. The first `size` of `active` are in the model."""
+    by_class, others = np.empty(len(given.slabs)), np.empty(len(given.slabs))
+    for _ in range(min(max(MOVES[0], len(rate) // 10), MOVES[1])):
+        move = int(4 * rng.random())  # Add, drop, exchange for a neighbour, exchange for a promising marker
+        if move == 0:
+            marker = _pick(cumulative, rng)
+            if state.kind[marker] >= 0:
+                continue
+        elif size:
+            slot = int(size * rng.random())
+            marker, size = active[slot], size - 1
+            active[slot] = active[size]
+            _shift(state, given.markers, marker, 0.0, -1)
+        else:
+            continue
+        log_odds, score, information = _evidence(given, marker, state.residual, by_class)
+        chance = np.log(rng.random())
+        if move < 2:
+            for_adding = log_odds - np.log(rate[marker] * (size + 1))
+            if (chance >= for_adding) if move == 0 else (chance < -for_adding):
+                continue
+        else:
+            step = int((2 * NEIGHBOURS + 1) * rng.random()) - NEIGHBOURS
+            other = marker + step if move == 2 else _pick(cumulative, rng)
+            if 0 <= other < len(rate) and state.kind[other] < 0:
+                theirs = _evidence(given, other, state.residual, others)
+                if chance < theirs[0] - log_odds + (0.0 if move == 2 else np.log(rate[marker] / rate[other])):
+                    marker, score, information, by_class, others = other, theirs[1], theirs[2], others, by_class
+        kind = _pick(by_class, rng)
+        spread = 1 / (information + 1 / given.slabs[kind])
+        _shift(state, given.markers, marker, score * spread + np.sqrt(spread) * rng.standard_normal(), kind)
+        active[size] = marker
+        size += 1
+    return size
+
+
+@numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+def _evidence(given: _Given, marker: int, residual: np.ndarray, by_class: np.ndarray) -> tuple[float, float, float]:
+    """The log odds that a marker now left out has an effect, its score and its information.
+
+    `by_class` receives the running sum of the classes' odds, up to a factor.
+    """
+    row, precision = given.markers[marker], given.precision
+    score = information = np.float32(0)
+    for contrast in range(len(row)):
+        weighted = row[contrast] * precision[contrast]
+        score += weighted * residual[contrast]
+        information += weighted * row[contrast]
+    largest, total = 0.5 * score**2 / (information + 1 / given.slabs[-1]), 0.0
+    for kind, slab in enumerate(given.slabs):
+        gain = 0.5 * score**2 / (information + 1 / slab)
+        total += given.prior_odds[kind] * np.exp(gain - largest) / np.sqrt(1 + information * slab)
+        by_class[kind] = total
+    return largest + np.log(total), float(score), float(information)
+
+
+@numba.njit(cache=True, nogil=True, fastmath={"contract"})
+def _shift(state: _State, markers: np.ndarray, marker: int, effect: float, kind: int) -> None:
+    row, residual, step = markers[marker], state.residual, np.float32(state.effect[marker] - effect)
+    for contrast in range(len(row)):
+        residual[contrast] += step * row[contrast]
+    state.effect[marker], state.kind[marker] = effect, kind
+
+
+@numba.njit(cache=True, nogil=True)
+def _pick(cumulative: np.ndarray, rng: np.random.Generator) -> int:
+    return int(np.searchsorted(cumulative, rng.random() * cumulative[-1]))
