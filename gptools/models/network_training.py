@@ -56,6 +56,7 @@ def train(
     *,
     epochs: int,
     rng: np.random.Generator,
+    start_scale: float = 1.0,
     validation: Samples | None = None,
     patience: int | None = None,
 ) -> tuple[list[np.ndarray], pd.DataFrame]:
@@ -66,7 +67,7 @@ def train(
     """
     with _keras_lock:
         network, (trainer, optimizer_start) = _network(design), _trainer(design, schedule)
-    state = (*network.start(rng), optimizer_start)
+    state = (*network.start(rng, start_scale), optimizer_start)
     best, best_loss, best_epoch, history = state, np.inf, 0, []
     with borrowed_device() as device:
         for epoch in range(1, epochs + 1):
@@ -122,12 +123,12 @@ class _Network:
         penalty = sum(penalties, 0.0)
         return self.keras_loss(batch.y[:, None], outputs, batch.weight) + penalty, (outputs, penalty, other)
 
-    def start(self, rng: np.random.Generator) -> list[list[np.ndarray]]:
+    def start(self, rng: np.random.Generator, scale: float) -> list[list[np.ndarray]]:
         """New trainable and other variables."""
 
         def drawn(name: str, blank: np.ndarray) -> np.ndarray:
             if name == "kernel":
-                return starting_kernel(blank.shape, self.design.orthogonal_start, rng)
+                return np.float32(scale) * starting_kernel(blank.shape, self.design.orthogonal_start, rng)
             return rng.integers(2**31, size=2, dtype=np.uint32) if name == "seed_generator_state" else blank
 
         return [

@@ -20,7 +20,7 @@ from gptools.training import Training
 
 VALIDATION_SHARE = 0.2
 
-_PAPERS = {"standardise": False, "momentum": 0.99, "max_markers": None}
+_PAPERS = {"standardise": False, "start_scale": 1.0, "momentum": 0.99, "max_markers": None}
 _GMSTOOL = {**_PAPERS, "epochs": 1000, "patience": 30, "batches": 20, "decay": 0.0003, "one_hot": False}
 _GILL = {**_PAPERS, "epochs": None, "patience": None, "batches": 50, "decay": 0.0, "one_hot": True}
 
@@ -37,11 +37,13 @@ PAPER_SETTINGS = _named(
 )
 """Constructor arguments, `architecture` among them, that give each network as its paper does."""
 
+_STANDARD = {"epochs": 30, "patience": 6, "l2": 0.0001, "standardise": True, "start_scale": 0.3, "max_markers": 5000}
+
 STANDARD_SETTINGS = _named(
-    gmstool_dnn={"max_markers": 5000},
-    gmstool_cnn={"max_markers": 5000},
-    gill_dnn={"max_markers": 5000},
-    gill_cnn={"max_markers": 5000},
+    gmstool_dnn={**_STANDARD, "learning_rate": 0.002},
+    gmstool_cnn={**_STANDARD, "learning_rate": 0.003, "strided": True},
+    gill_dnn={**_STANDARD, "learning_rate": 0.002},
+    gill_cnn={**_STANDARD, "learning_rate": 0.003, "strided": True},
 )
 """The same for a laptop's budget and a trait in any unit."""
 
@@ -54,14 +56,15 @@ class _Network(GenomicModel):
         self,
         architecture: str = "gmstool_dnn",
         *,
-        epochs: int | None = 40,
-        patience: int | None = 8,
+        epochs: int | None = 30,
+        patience: int | None = 6,
         batches: int | None = None,
         batch_size: int = 32,
         learning_rate: float = 0.003,
         decay: float = 0.0003,
         l1: float = 0.0,
-        l2: float = 0.0,
+        l2: float = 0.0001,
+        start_scale: float = 0.3,
         momentum: float = 0.8,
         standardise: bool = True,
         strided: bool = True,
@@ -78,6 +81,7 @@ class _Network(GenomicModel):
         self.decay = decay
         self.l1 = l1
         self.l2 = l2
+        self.start_scale = start_scale
         self.momentum = momentum
         self.standardise = standardise
         self.strided = strided
@@ -121,6 +125,7 @@ class _Network(GenomicModel):
             part(~held),
             epochs=self.epochs or (100 if is_classifier(self) else 50),
             rng=rng,
+            start_scale=self.start_scale,
             validation=part(held) if held.any() else None,
             patience=self.patience,
         )
@@ -156,6 +161,8 @@ class _Network(GenomicModel):
         for name, limit in (least | dict.fromkeys(("learning_rate", "decay", "l1", "l2", "momentum"), 0)).items():
             if (value := getattr(self, name)) is not None and not value >= limit:
                 raise InputError(f"A network's {name} must be at least {limit}, not {value}.")
+        if not self.start_scale > 0:
+            raise InputError(f"A network's start_scale must be above 0, not {self.start_scale}.")
 
     @abstractmethod
     def _scaled_target(self, training: Training) -> np.ndarray: ...
@@ -171,6 +178,8 @@ class Network(GenomicRegressor, _Network):
     - `batches`: the number of batches in an epoch; if None, `batch_size` decides.
     - `learning_rate`, `decay`: Adamax runs at learning_rate / (1 + decay x batches so far).
     - `l1`, `l2`: penalties on the first layer; the second of "gmstool_dnn" gets two thirds of them.
+    - `start_scale`: multiplies the random starting kernels. What training does not overwrite of them stays as
+      noise in the predictions, most of all for new families.
     - `momentum`: of batch normalisation's running means.
     - `standardise`: centre and scale the inputs and the trait. Otherwise the trait is raw, and a dosage enters as
       (dosage + 1) / (ploidy + 1).
