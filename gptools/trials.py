@@ -28,7 +28,7 @@ class AdjustedMeans:
     outliers: pd.DataFrame
     """Training plots far from their fitted value: their labels, `value`, `expected` and `z`. They stay in the fit."""
     disconnected: list[str]
-    """Sentences on environments and blocks that share no lines, and on what was done about them."""
+    """Sentences on environments and blocks that share no lines, on tied classes, and on what was done."""
     n_plots: pd.Series
     """By sample, the plots behind its mean."""
 
@@ -80,7 +80,9 @@ def adjust_means(
         classes = most_frequent(plots[trait]).dropna()
         counts = plots.index.value_counts()[classes.index].rename("n_plots")
         nothing = pd.DataFrame(columns=[*labels, "value", "expected", "z"], index=plots.index[:0])
-        return AdjustedMeans(classes, pd.Series(1.0, classes.index, name="weight"), np.nan, nothing, [], counts)
+        tied = plots.index.unique().difference(classes.index)
+        sentences = [f"Lines whose plots tie between classes are left out: {examples(tied)}."] if len(tied) else []
+        return AdjustedMeans(classes, pd.Series(1.0, classes.index, name="weight"), np.nan, nothing, sentences, counts)
 
     fit = _fit(plots[training], trait, places, factors)
     corrected = plots[trait] - fit.effects_on(plots)

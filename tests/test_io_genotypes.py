@@ -63,6 +63,10 @@ def test_a_late_ploidy_or_fraction_holds_for_the_whole_file(read, monkeypatch):
     assert_array_equal(g.dosages(), [[2, 0, NA], [1, 0, 2], [0.5, 1, 2]])
 
 
+def test_dosages_take_their_ploidy_from_the_first_record_with_calls(read):
+    assert read(vcf("1 1 a A G . . . GT:DS .:1 .:1 .:1", "1 2 b A G . . . GT:DS 0/0/0/1:1 .:0.5 .:2")).ploidy == 4
+
+
 @pytest.mark.parametrize(
     ("record", "options", "message"),
     [
@@ -156,6 +160,13 @@ def test_titles_quotes_and_workbooks(read, tmp_path):
     assert_array_equal(g.to_numpy(), [[0, 1, 2], [2, NA, 0]])
     pd.DataFrame(g.to_numpy(), g.samples, g.markers.index).to_excel(tmp_path / "g.xlsx")
     assert_array_equal(io.read_genotypes(tmp_path / "g.xlsx").select(samples=g.samples).to_numpy(), g.to_numpy())
+
+
+def test_descriptions_of_markers_are_told_from_samples(read):
+    assert read('"",snp,chr,pos,MAF,a,b\n1,x,1,5,0.25,0,2\n').samples.tolist() == ["a", "b"]
+    assert read("marker,Hybrid,B73\nm1,1,2\n").samples.tolist() == ["Hybrid", "B73"]
+    with pytest.raises(InputError, match="rename it"):
+        read("marker,Ref,B73\nm1,0,2\n")
 
 
 def test_a_sample_twice_is_refused_with_the_concordance(read):

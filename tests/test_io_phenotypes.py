@@ -81,6 +81,7 @@ def test_a_workbook_with_a_cover_sheet_and_formatted_ids(tmp_path):
         (CLEAN.replace("1.5", "1,5"), "row 2 has 4 cells where 3"),
         ("id a b\nx 1 2\ny 2\nz 3 4\n", "row 3 has 2 cells"),
         (CLEAN.replace("red", '"red', 1), "quotation mark"),
+        ('id,y\n"a,1\nb,2\n"c,3\nd,4\n', "row 2: a quotation mark"),
         (CLEAN[:-9], "ends in the middle"),
         (gzip.compress(CLEAN.encode())[:-9], "cut short"),
         (CLEAN.replace("red", "rouge é").encode("latin-1"), "not UTF-8"),
@@ -107,6 +108,7 @@ def test_one_faulty_column_need_not_stop_the_others(saved):
     ("cells", "expected"),
     [
         (["", "NA", "NaN", ".", "-", "#N/A", "-999", 5, -6], [*[NA] * 7, 5, -6]),
+        (["10%", "12.5 %", "NA"], [10, 12.5, NA]),
         ([-9, 0, 1, 1], [NA, 0, 1, 1]),
         ([-9, -0.5, 0.2, 1.1], [NA, -0.5, 0.2, 1.1]),
         ([-9, -7, 3, 11, -2], [-9, -7, 3, 11, -2]),

@@ -117,7 +117,9 @@ def test_a_mistyped_plot_is_the_worst_outlier():
 def test_classes_are_voted_on(classes):
     one, other = classes
     records = pd.DataFrame({"y": [one, other, other, one, other, one], "site": list("xyzxyx")}, index=list("aaabbc"))
-    assert adjust_means(records, "y", environment="site").means.to_dict() == {"a": other, "c": one}
+    result = adjust_means(records, "y", environment="site")
+    assert result.means.to_dict() == {"a": other, "c": one}
+    assert '"b"' in result.disconnected[0]
 
 
 def test_faults_are_named():

@@ -83,7 +83,7 @@ def scan(path: Path, convert: Callable[[Lines], Result], *, skip: int, delimiter
     """Apply `convert` to the lines after the first `skip`, a few megabytes at a time and on all cores."""
     pieces = _pieces(path, skip, delimiter, leads)
     with progress(label=f"Reading {path.name} (rows)") as bar:
-        while batch := list(islice(pieces, 2 * cores())):
+        while batch := list(islice(pieces, min(2 * cores(), 16))):  # More would only wait for the decompressor.
             yield from parallel_map(convert, batch)
             bar.update(sum(map(len, batch)))
 

@@ -17,7 +17,7 @@ from gptools.io.maps import CHROM_WORDS, COLUMN_WORDS, MARKER_WORDS, describe_ma
 from gptools.io.samples import SAMPLE_WORDS, loosely
 from gptools.io.tables import complete_header, distinct_names
 
-_ABOUT_MARKERS = {word for words in COLUMN_WORDS.values() for word in words} | {"strand", "qual", "filter", "info"}
+_ABOUT_MARKERS = {*chain(*COLUMN_WORDS.values()), "strand", "qual", "filter", "info", "maf", "af", "freq", "callrate"}
 _ABOUT_SAMPLES = {*SAMPLE_WORDS, "fid", "family", "population", "pop", "group", "sex"}
 _SURE_MARKER = (
     r"(?i).*(snp|marker)|(rs|ss|loc|locus)_?\d|ax[-.]\d|[wtr]pt[-.]|bopa|solcap|pz[abe][-.]?\d|bs\d{8}|iw[ab]\d"
@@ -41,8 +41,9 @@ def read_matrix(path: Path, rows: list[list[str]], delimiter: str, request: Requ
     """`rows` are the first of the file."""
     at = text.find_header(rows, exact=delimiter == text.BLANKS)
     header = complete_header(rows[at], rows[at + 1 :])
-    header = header[: text.width(header)]
-    more = list(takewhile(lambda cell: text.word(cell) in _ABOUT_MARKERS | _ABOUT_SAMPLES, header[1:]))
+    header = header[: text.width(header)] or [""]
+    descriptive = _ABOUT_MARKERS if text.word(header[0]) in MARKER_WORDS else _ABOUT_MARKERS | _ABOUT_SAMPLES
+    more = list(takewhile(lambda cell: text.word(cell) in descriptive, header[1:]))
     headings, names = distinct_names(header[: 1 + len(more)]), pd.Index(header[1 + len(more) :], dtype="str")
     first_column = [row[0] for row in rows[at + 1 :] if any(row)]
     unnamed_rows = not more and _are_calls(first_column)
@@ -56,6 +57,8 @@ def read_matrix(path: Path, rows: list[list[str]], delimiter: str, request: Requ
     letters = holds_letters(rows[at + 1 :], len(headings))
     grid = read_grid(path, headings, len(names), skip=at + 1, delimiter=delimiter, letters=letters)
     leads = grid.leads
+    if (ref := text.find_column(headings, ["ref"])) and leads[ref].str.fullmatch("[012]").all():
+        raise InputError(f'{path}: column "{ref}" holds calls, not alleles. If it is a sample, rename it.')
     if not text.find_column(headings, [*CHROM_WORDS, "alleles", "ref"]):
         row_names = pd.Index(leads[text.find_column(headings, [*SAMPLE_WORDS, *MARKER_WORDS]) or headings[0]])
         if _samples_in_rows(path, header[0], row_names, names, request):

@@ -181,7 +181,8 @@ def _parse(path: Path, cells: pd.Series, kind: str | None, doubtful: str | None)
     missing = is_missing(cells) & ~((cells == "-") & (cells == "+").any())
     if kind == "text":
         return cells.mask(missing)
-    values = to_numbers(_ungrouped(path, cells, doubtful))
+    in_percent = (cells.str.endswith("%") | missing).all()
+    values = to_numbers(_ungrouped(path, cells.str.rstrip("% \u00a0") if in_percent else cells, doubtful))
     unreadable = ~np.isfinite(values) & ~missing
     mostly_numbers = 2 * unreadable.sum() <= (~missing).sum() and not re.search(_ID_HEADING, str(cells.name))
     if kind == "quantitative" or (kind is None and (mostly_numbers or not unreadable.any())):

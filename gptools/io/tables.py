@@ -17,7 +17,7 @@ from gptools.io import text
 
 Row = tuple[int, list[str]]
 
-BATCH_ROWS = 20_000
+BATCH_ROWS = 2000
 NUMBER = r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?"
 
 
@@ -41,10 +41,10 @@ def read_table(path: str | PathLike[str], *, header: bool = True) -> pd.DataFram
     parts = [_columns(path, batch, len(names), exact=delimiter == text.BLANKS) for batch in batches]
     if not parts:
         raise InputError(f"{path} has no rows below its header.")
-    table = pd.concat(parts).set_axis(distinct_names(names), axis=1)
+    table = pa.concat_tables(parts).to_pandas().set_index("row").set_axis(distinct_names(names), axis=1)
     filled = table != ""
     repeats_header = table.eq(names).all(axis=1) & header
-    footnote = (filled.sum(axis=1) > 1)[::-1].cumsum()[::-1].eq(0) & table.iloc[:, 0].str.contains(r"^#|:|(?: \S+){3}")
+    footnote = (filled.sum(axis=1) > 1)[::-1].cumsum()[::-1].eq(0) & table.iloc[:, 0].str.contains(r"^#|: |(?: \S+){3}")
     unnamed = [column for column, name in zip(table, names, strict=True) if not name and not filled[column].any()]
     table = table[~repeats_header & ~(footnote & (len(names) > 1))].drop(columns=unnamed)
     titles = [cells[: text.width(cells)] for cells in top[: max(at, 0)]]
@@ -118,7 +118,7 @@ def _text_rows(path: Path, delimiter: str) -> Iterator[Row]:
     with text.opened(path) as file:
         reader, number, widths = text.split(remembered(file), delimiter), 1, (0, 0)
         for cells in reader:
-            if reader.line_num > number and any(cell.count("\n") > 5 or cell.endswith("\n") for cell in cells):
+            if reader.line_num > number and any(_holds_rows(cell, delimiter, len(cells)) for cell in cells):
                 raise InputError(f"{path}, row {number}: a quotation mark is not closed. Remove it or close it.")
             if any(map(str.strip, cells)):
                 widths = (widths[1], len(cells))
@@ -128,8 +128,13 @@ def _text_rows(path: Path, delimiter: str) -> Iterator[Row]:
         raise InputError(f"{path} ends in the middle of row {number - 1}. If it was cut short, copy it again.")
 
 
-def _columns(path: Path, rows: list[Row], n: int, *, exact: bool) -> pd.DataFrame:
-    kept = []
+def _holds_rows(cell: str, delimiter: str, n: int) -> bool:
+    """Whether a cell of several lines is more likely the work of a stray quotation mark than a remark."""
+    return "\n" in cell and (cell.count(delimiter) >= max(1, n - 1) or cell.count("\n") > 20)
+
+
+def _columns(path: Path, rows: list[Row], n: int, *, exact: bool) -> pa.Table:
+    numbers, flat = [], []
     for number, cells in rows:
         if len(cells) != n:
             if cells[0].startswith("#"):
@@ -141,10 +146,11 @@ def _columns(path: Path, rows: list[Row], n: int, *, exact: bool) -> pd.DataFram
                     f"{advice} text that holds the delimiter."
                 )
             cells = (cells + [""] * n)[:n]
-        kept.append((number, cells))
-    cells_by_row = pc.utf8_trim_whitespace(pa.array([cell for _, cells in kept for cell in cells], pa.large_string()))
-    columns = {at: pd.array(cells_by_row.take(np.arange(at, len(cells_by_row), n)), dtype="str") for at in range(n)}
-    return pd.DataFrame(columns, index=pd.Index([number for number, _ in kept], dtype=int, name="row"))
+        numbers.append(number)
+        flat += cells
+    trimmed = pc.utf8_trim_whitespace(pa.array(flat, pa.large_string()))
+    columns = {str(at): trimmed.take(np.arange(at, len(flat), n)) for at in range(n)}
+    return pa.table(columns | {"row": pa.array(numbers, pa.int64())})
 
 
 def is_missing(cells: pd.Series) -> pd.Series:

@@ -36,7 +36,7 @@ class _Block(NamedTuple):
 
 
 def read_vcf(path: Path, *, ploidy: int | None, notes: Counter[str]) -> Genotypes:
-    """Without `ploidy`, that of the longest call is taken. Shorter calls, such as haploid ones, are scaled up to it."""
+    """Without `ploidy`, that of the longest call is taken. Shorter calls in GT, as haploid ones, are scaled to it."""
     skip, samples = _header(path)
     blocks: list[_Block] = []
 
@@ -101,8 +101,10 @@ def _convert(lines: Lines, *, n: int, ploidy: int | None) -> _Block:
         lines.where(dosed).refuse(codes, spellings, unreadable | (values < 0), "is not a dosage. Correct the record.")
         dosages, largest = look_up(compact(values)[None], codes), np.nanmax(values, initial=0)
         complete = bool(dosed.all()) and not np.isnan(values).any()
-    if complete:  # GT is needed only for the ploidy.
-        calls, ploidies = dosages, _count_alt(lines.where(np.arange(len(lines)) == 0), gt[:1], n, ploidy, Counter())[1]
+    # With a DS for every call, GT only has to show the ploidy.
+    first = np.arange(len(lines)) == 0
+    if complete and (ploidies := _count_alt(lines.where(first), gt[first], n, ploidy, Counter())[1]):
+        calls = dosages
     else:
         calls, ploidies = _count_alt(lines, gt, n, ploidy, notes)
         if dosed.any():  # Where DS is missing, GT stands.
