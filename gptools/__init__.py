@@ -9,6 +9,9 @@ __getattr__, __dir__ = lazy_names(
     {
         "Genotypes": "genotypes",
         "InputError": "errors",
+        "Predictor": "prediction",
+        "design_panel": "panel",
+        "predict": "prediction",
         "read_genotypes": "io",
         "read_gwas": "io",
         "read_phenotypes": "io",

@@ -82,6 +82,45 @@ def init(
 
 
 @app.command()
+def predict(
+    model: Annotated[Path, typer.Argument(metavar="MODEL_DIR", help="A model folder.")],
+    genotypes: Annotated[list[Path], typer.Argument(help="The lines to score, in any supported format.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The table to write: .tsv, .csv or .xlsx.")],
+    map: Annotated[Path | None, typer.Option(help="Marker positions, for a matrix that has none.")] = None,
+    coding: Annotated[str | None, typer.Option(help='"0/1/2" or "-1/0/1", where a matrix leaves it open.')] = None,
+    min_coverage: Annotated[float, typer.Option(min=0, max=1, help="The share of the model's markers needed.")] = 0.5,
+) -> None:
+    """Score lines with a saved model. An audit of the markers is written beside the table."""
+    with _plain_errors():
+        scoring = gptools.study.scoring
+        scoring.check_replaceable(output)
+        predictor = gptools.Predictor.load(model)
+        predictions = scoring.score_file(predictor, genotypes, map=map, coding=coding, min_coverage=min_coverage)
+        scoring.write_predictions(predictions, output)
+        table = predictions.table
+        typer.echo(predictions.harmonised.describe())
+        far = (
+            f", {table['far_from_training'].sum():,} far from the training set" if "far_from_training" in table else ""
+        )
+        typer.echo(f"Predicted {table['prediction'].count():,} of {len(table):,} lines{far}.")
+        typer.echo(f"Wrote {output} and {scoring.audit_path(output)}")
+
+
+@app.command()
+def formulas(
+    output: Annotated[Path, typer.Option("--output", "-o", help="The page to write.")] = Path("formulas.html"),
+) -> None:
+    """Write the explorer of accuracy formulas, as one page that works offline."""
+    with _plain_errors():
+        page = gptools.explorer.page().encode()
+        if output.exists() and output.read_bytes() != page:
+            raise InputError(f"{output} exists already. Remove it, or choose another name with --output.")
+        with gptools.files.atomic(output) as draft:
+            draft.write_bytes(page)
+        typer.echo(f"Wrote {output}")
+
+
+@app.command()
 def export(study: StudyFile, folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write.")]) -> None:
     """Write the training set for an outside GWAS program, and the list of test samples."""
     with _plain_errors():

@@ -193,6 +193,29 @@ def genome_order(markers: pd.DataFrame) -> np.ndarray:
     return np.lexsort((markers["pos"].to_numpy(float, na_value=np.inf), np.where(chrom < 0, len(names), chrom)))
 
 
+def marker_places(table: pd.DataFrame) -> pd.Index:
+    """chrom:pos, the same for chr1, Chr01, Gm01 and 1. Unplaced markers have none."""
+    pos = table["pos"].astype("Int64")
+    chrom = plain_chromosomes(table["chrom"])
+    return pd.Index(chrom.mask(chrom == "0") + ":" + pos.where(pos.fillna(0) > 0).astype("str"))
+
+
+def unique_match(available: pd.Index, wanted: pd.Index) -> np.ndarray:
+    """For each wanted key its position in `available`; -1 if it is missing, absent, or there more than once."""
+    single = np.flatnonzero(available.notna() & ~available.duplicated(keep=False))
+    return np.append(single, -1)[available[single].get_indexer(wanted)]
+
+
+def plain_chromosomes(names: pd.Series) -> pd.Series:
+    """
+    >>> plain_chromosomes(pd.Series(["Chr01", "Gm12", "1A"])).tolist()
+    ['1', '12', '1a']
+    """
+    return (
+        names.astype("str").str.lower().str.replace(r"^(chromosome|chrom|chr|ch|gm|lg)?[_ .]?0*(\w)", r"\2", regex=True)
+    )
+
+
 def _positions(known: pd.Index, wanted: Iterable[str], what: str) -> np.ndarray:
     names = pd.Index(wanted).astype("str")
     positions = known.get_indexer(names)

@@ -64,3 +64,56 @@ def _prune(unit: np.ndarray, chrom: np.ndarray, keep: np.ndarray, first: int, r2
                 if r * r > r2:
                     keep[marker] = False
                     break
+
+
+@serial_blas()
+def best_proxies(g: Genotypes, positions: np.ndarray, allowed: np.ndarray, *, window: int = 5_000_000) -> pd.DataFrame:
+    """For each marker at `positions`, the other allowed one within `window` base pairs that has the highest r² with it.
+
+    None of the markers at `positions` serves as a proxy. Markers without a position are compared with one another.
+    """
+    names, pos = g.markers.index, g.markers["pos"].to_numpy(float, na_value=0)
+    wanted = np.isin(np.arange(len(names)), positions)
+    best, best_r2 = np.full(len(names), -1), np.zeros(len(names))
+    for members in g.markers.groupby("chrom", dropna=False).indices.values():
+        own, others = members[wanted[members]], members[allowed[members] & ~wanted[members]]
+        if not len(own):
+            continue
+        unit = standardised(g, own)
+        for piece in (others[block] for block in g.blocks() if block.start < len(others)):
+            r2 = np.square(unit @ standardised(g, piece).T) * (np.abs(pos[own, None] - pos[piece]) <= window)
+            better = r2.max(axis=1) > best_r2[own]
+            best[own[better]], best_r2[own[better]] = piece[r2.argmax(axis=1)[better]], r2.max(axis=1)[better]
+    table = pd.DataFrame({"proxy": names[best[positions]], "r2": best_r2[positions].clip(max=1)}, names[positions])
+    return table.where(table["r2"] > 0)
+
+
+def decay_distance(g: Genotypes, *, n_anchors: int = 1000, seed: int = 1) -> int | None:
+    """The distance, in base pairs, at which mean r² has fallen halfway from that of neighbours to its background.
+
+    The background is that of random pairs. None if no two markers share a chromosome, or LD does not decay.
+    """
+    order = genome_order(g.markers)
+    order = order[g.markers[["chrom", "pos"]].notna().all(axis=1).to_numpy()[order]]
+    if len(order) < 2:
+        return None
+    rng = np.random.default_rng(seed)
+    chrom, pos = pd.factorize(g.markers["chrom"])[0][order], g.markers["pos"].to_numpy(float, na_value=0)[order]
+    anchors = rng.choice(len(order), min(n_anchors, len(order)), replace=False)
+    unit = standardised(g, order[anchors])
+
+    def r2_with(others: np.ndarray) -> np.ndarray:
+        return np.square(np.einsum("ms,ms->m", unit, standardised(g, order[others])))
+
+    pairs = []
+    for step in np.unique(np.geomspace(1, len(order), 40).astype(int)):
+        others = (anchors + step) % len(order)
+        linked = (chrom[others] == chrom[anchors]) & (others > anchors)
+        pairs.append(pd.DataFrame({"distance": pos[others] - pos[anchors], "r2": r2_with(others)})[linked])
+    table = pd.concat(pairs).sort_values("distance")
+    if len(table) < 100:
+        return None
+    curve = table.groupby(np.arange(len(table)) * 30 // len(table)).mean()
+    background, nearest = r2_with(rng.integers(len(order), size=len(anchors))).mean(), curve["r2"].iloc[0]
+    fallen = curve["distance"][curve["r2"] <= (nearest + background) / 2]
+    return round(fallen.iloc[0]) if nearest > background and len(fallen) else None

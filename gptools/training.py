@@ -68,6 +68,10 @@ class Training:
             None if groups is None else joined(groups, "groups").to_numpy(),
         )
 
+    @property
+    def has_classes(self) -> bool:
+        return isinstance(self.y[0], str)
+
     def numeric(self) -> Training:
         """The same, with `y` checked to hold finite numbers."""
         try:

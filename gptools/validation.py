@@ -111,7 +111,8 @@ class Holdout:
     def predictions(self, model: GenomicModel, name: str, marker_set: str = "all", **labels: Any) -> pd.DataFrame:
         """A fitted model's rows for `metrics.score`."""
         predicted = model.predict(self.data.genotypes.select(samples=self.held))
-        return self.rows(predicted, name, marker_set, len(model.markers_), **labels)
+        n_markers = min(len(model.markers_), getattr(model, "max_markers", None) or len(model.markers_))
+        return self.rows(predicted, name, marker_set, n_markers, **labels)
 
     def rows(
         self, predicted: Any, name: str, marker_set: str, n_markers: int, *, score_kind: str = "accuracy"
@@ -144,29 +145,71 @@ class Holdout:
 
 
 def fit_copy(model: Any, training: Training, markers: Iterable[str] | None = None) -> GenomicModel:
-    """Fit a fresh copy of `model`, on all markers of `training` or on the named ones."""
-    from sklearn.base import clone
+    """Fit a fresh copy of any scikit-learn estimator, on all markers of `training` or on the named ones."""
+    from gptools.models.foreign import genomic_copy
 
     if markers is not None:
         training = replace(training, genotypes=training.genotypes.select(markers=markers))
-    return clone(model).fit_training(training)
+    return genomic_copy(model).fit_training(training)
 
 
-def evaluate(models: Mapping[str, Any], holdouts: Sequence[Holdout]) -> pd.DataFrame:
-    """Fit each model on each holdout's training samples, on all cores, and return the held-out predictions."""
+@dataclass(frozen=True)
+class Evaluation:
+    held_out: pd.DataFrame
+    fitted: dict[tuple[str, str, int], GenomicModel]
+    """By name, split and fold."""
 
-    def run(job: tuple[str, Holdout]) -> pd.DataFrame:
+
+def evaluate(
+    models: Mapping[str, Any],
+    holdouts: Sequence[Holdout],
+    *,
+    markers: Iterable[str] | None = None,
+    marker_set: str = "all",
+) -> Evaluation:
+    """Fit each model on each holdout's training samples, on all cores, and predict the samples held out."""
+
+    def run(job: tuple[str, Holdout]) -> tuple[GenomicModel, pd.DataFrame]:
         name, holdout = job
-        return holdout.predictions(holdout.fit(models[name]), name)
+        model = holdout.fit(models[name], markers)
+        return model, holdout.predictions(model, name, marker_set)
 
     jobs = [(name, holdout) for name in models for holdout in holdouts]
-    return pd.concat(progress(parallel_map(run, jobs), label="Fitting models", total=len(jobs)), ignore_index=True)
+    fitted, rows = zip(*progress(parallel_map(run, jobs), label="Fitting models", total=len(jobs)), strict=True)
+    keys = [(name, holdout.split, holdout.fold) for name, holdout in jobs]
+    return Evaluation(pd.concat(rows, ignore_index=True), dict(zip(keys, fitted, strict=True)))
+
+
+def gblup_for(data: Dataset) -> GenomicModel:
+    from gptools import models
+
+    return models.GBLUPClassifier() if data.has_classes else models.GBLUP()
 
 
 def baselines(holdouts: Sequence[Holdout]) -> pd.DataFrame:
     """The predictions that every table of accuracies needs: all-marker GBLUP, and those without marker effects."""
-    from gptools import models
-
-    gblup = models.GBLUPClassifier() if holdouts[0].data.has_classes else models.GBLUP()
-    fitted = evaluate({"GBLUP": gblup}, holdouts)
+    fitted = evaluate({"GBLUP": gblup_for(holdouts[0].data)}, holdouts).held_out
     return pd.concat([fitted, *(holdout.naive_predictions() for holdout in holdouts)], ignore_index=True)
+
+
+def best_fold_predictions(evaluation: Evaluation, data: Dataset) -> pd.DataFrame:
+    """Gill et al.'s choice: each model's best fold, on that fold (a selection score) and on the test set."""
+    from gptools.metrics import correlation
+
+    def merit(rows: pd.DataFrame) -> float:
+        observed, predicted = rows["observed"].to_numpy(), rows["predicted"].to_numpy()
+        return np.mean(observed == predicted) if data.has_classes else np.nan_to_num(correlation(observed, predicted))
+
+    tables = []
+    for name, rows in evaluation.held_out.query("split == 'cv'").groupby("model", sort=False):
+        fold, best = max(rows.groupby("fold"), key=lambda item: merit(item[1]))
+        label = f"{name} (best fold)"
+        tables.append(best.assign(model=label, split="validation", score_kind="selection"))
+        tables.append(data.test.predictions(evaluation.fitted[name, "cv", fold], label))
+    return pd.concat(tables, ignore_index=True)
+
+
+def recommend(metrics: pd.DataFrame, among: Iterable[str]) -> str:
+    """The model with the best cross-validated score; of equals, the first. The test set has no say."""
+    rows = metrics[(metrics["split"] == "cv") & metrics["metric"].isin(["r", "accuracy"])]
+    return rows.set_index("model")["value"].reindex(list(among)).fillna(-np.inf).idxmax()

@@ -39,7 +39,7 @@ def associate(
     with serial_blas():
         if len(set(training.y)) < 2:
             raise InputError("The trait has the same value in every sample, so no marker can be associated with it.")
-        if isinstance(training.y[0], str):
+        if training.has_classes:
             classes = _testable_classes(training.y)
             _ = training.kinship  # made once, for every class
             scans = [method(training.but(y=(training.y == name).astype(float))) for name in classes]

@@ -32,14 +32,15 @@ def read_genotypes(
     ploidy: int | None = None,
     *,
     samples: Collection[str] | None = None,
+    markers: Collection[str] = (),
     coding: str | None = None,
 ) -> Genotypes:
     """Read PLINK bed, ped or raw, VCF, HapMap, vcf-to-tab, or a matrix of numbers or letters.
 
     `path` may be a list or a glob of files that hold the same samples, such as one for each chromosome. `map` gives
-    the markers' positions. `samples` are IDs that may occur, and help to tell which way a matrix lies. `coding` says
-    what -1 is where the values leave it open: missing in "0/1/2", a homozygote in "-1/0/1". What was left out or
-    reinterpreted is counted in the result's `notes`.
+    the markers' positions. `samples` and `markers` are names that may occur, and help to tell which way a matrix
+    lies. `coding` says what -1 is where the values leave it open: missing in "0/1/2", a homozygote in "-1/0/1". What
+    was left out or reinterpreted is counted in the result's `notes`.
     """
     if coding not in (None, *CODINGS):
         raise InputError(f'`coding` is "{coding}". It must be one of {examples(CODINGS)}.')
@@ -47,11 +48,11 @@ def read_genotypes(
         raise InputError(f"`ploidy` is {ploidy!r}. It must be a whole number from 1 to {vcf.MAX_PLOIDY}.")
     paths, notes = _paths(path), Counter[str]()
     positions = None if map is None else (Path(map), read_map(Path(map), notes))
-    request = Request(notes, ploidy, coding, frozenset(() if samples is None else samples), positions)
+    request = Request(notes, ploidy, coding, frozenset(() if samples is None else samples), positions, markers)
     parts = [_read_one(file, request) for file in paths]
     highest = max(part.ploidy for part in parts)
     if any(part.ploidy != highest for part in parts):
-        return read_genotypes(paths, map, highest, samples=samples, coding=coding)
+        return read_genotypes(paths, map, highest, samples=samples, markers=markers, coding=coding)
     g = parts[0] if len(parts) == 1 else _joined(paths, parts)
     if g.markers.empty:
         raise InputError(f"{paths[0]} has no usable markers: {'; '.join(f'{n:,} {x}' for x, n in (+notes).items())}.")

@@ -1,7 +1,7 @@
 """What every text format but VCF comes down to: rows of calls, as numbers or as letters, after some leading fields."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,6 +27,7 @@ class Request:
     coding: str | None = None
     samples: frozenset[str] = frozenset()
     map: tuple[Path, pd.DataFrame] | None = None
+    markers: Collection[str] = ()
 
     def placed(self, markers: pd.DataFrame) -> pd.DataFrame:
         return placed(markers, self.map[1], self.map[0], self.notes) if self.map else markers

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from gptools.errors import InputError, examples
+from gptools.genotypes import marker_places, unique_match
 from gptools.io import text
 from gptools.io.maps import CHROM_WORDS, MARKER_WORDS, POS_WORDS, chromosomes, positions
 from gptools.io.tables import is_missing, read_table, refuse_cells, to_numbers
@@ -157,9 +158,7 @@ def match_gwas(gwas: pd.DataFrame, markers: pd.DataFrame) -> tuple[pd.DataFrame,
     """
     gwas = gwas.reset_index(drop=True)
     by_name = markers.index.get_indexer(gwas["marker"])
-    places = _places(markers)
-    single = np.flatnonzero(places.notna() & ~places.duplicated(keep=False))
-    by_place = np.append(single, -1)[places[single].get_indexer(_places(gwas))]
+    by_place = unique_match(marker_places(markers), marker_places(gwas))
     by_name[gwas["marker"].str.isdigit().to_numpy() & (by_place >= 0) & (by_place != by_name)] = -1
     by_place[np.isin(by_place, by_name)] = -1
     rows = np.where(by_name >= 0, by_name, by_place)
@@ -182,11 +181,3 @@ def match_gwas(gwas: pd.DataFrame, markers: pd.DataFrame) -> tuple[pd.DataFrame,
     if (rows < 0).any():
         description += f" Unmatched: {examples(gwas['marker'][rows < 0])}."
     return table.reset_index(drop=True), description
-
-
-def _places(table: pd.DataFrame) -> pd.Index:
-    """chrom:pos, the same for chr1, Chr01, Gm01 and 1. Unplaced markers have none."""
-    chrom = table["chrom"].astype("str").str.lower()
-    chrom = chrom.str.replace(r"^(chromosome|chrom|chr|ch|gm|lg)?[_ .]?0*(\w)", r"\2", regex=True)
-    pos = table["pos"].astype("Int64")
-    return pd.Index(chrom.mask(chrom == "0") + ":" + pos.where(pos.fillna(0) > 0).astype("str"))

@@ -86,7 +86,7 @@ def _samples_in_rows(path: Path, corner: str, rows: pd.Index, columns: pd.Index,
     def like(pattern: str) -> tuple[bool, bool]:
         return rows[:1000].str.match(pattern).mean() > 0.5, columns[:1000].str.match(pattern).mean() > 0.5
 
-    mapped = request.map[1].index if request.map else []
+    mapped = request.map[1].index if request.map else request.markers
     # Each pair is the evidence for samples in rows, and against. TASSEL's <Marker> heads the names to its right.
     evidence = [
         lambda: (columns.isin(mapped).sum(), rows.isin(mapped).sum()),

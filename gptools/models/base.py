@@ -1,5 +1,6 @@
 """What every model shares: reading its arguments, remembering its markers and filling missing calls."""
 
+import warnings
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import Any, ClassVar, Self
@@ -13,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from gptools.errors import InputError
 from gptools.genotypes import Genotypes, marker_table
+from gptools.harmonise import harmonise
 from gptools.parallel import serial_blas
 from gptools.training import Training
 
@@ -52,7 +54,7 @@ class GenomicModel(BaseEstimator, ABC):
         self.markers_, self.fill_, self.ploidy_, self.n_features_in_ = g.markers, g.fill, g.ploidy, len(g.markers)
 
     def predict(self, X: Any) -> np.ndarray:
-        """A prediction for each sample of `X`, in its order. `Genotypes` are matched by marker name."""
+        """A prediction for each sample of `X`, in its order. `Genotypes` are harmonised with the model's markers."""
         g = self.view(X)
         with serial_blas():
             return self._predict(g)
@@ -62,13 +64,12 @@ class GenomicModel(BaseEstimator, ABC):
         check_is_fitted(self)
         if not isinstance(X, Genotypes):
             return replace(self._wrap(X, reset=False), markers=self.markers_, ploidy=self.ploidy_).filled(self.fill_)
-        g = X if X.markers.index.equals(self.markers_.index) else X.select(markers=self.markers_.index)
-        if g.ploidy != self.ploidy_:
-            raise InputError(f"The model was fitted at ploidy {self.ploidy_}, but these genotypes have {g.ploidy}.")
-        swapped = (g.markers["alt"] != self.markers_["alt"]) & g.markers["alt"].notna() & self.markers_["alt"].notna()
-        if swapped.any():
-            raise InputError(f"At {swapped.sum():,} markers these genotypes count another allele than the model does.")
-        return g.filled(self.fill_)
+        if X.ploidy == self.ploidy_ and X.markers.equals(self.markers_):
+            return X.filled(self.fill_)
+        harmonised = harmonise(X, self.markers_, self.ploidy_)
+        if harmonised.coverage < 1:
+            warnings.warn(harmonised.describe(), stacklevel=3)
+        return harmonised.genotypes.filled(self.fill_)
 
     def _wrap(self, X: Any, *, reset: bool) -> Genotypes:
         values = validate_data(self, X, reset=reset, dtype=np.float32, ensure_all_finite="allow-nan")

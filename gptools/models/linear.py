@@ -33,6 +33,10 @@ class RRBLUP(GenomicRegressor):
     def _predict(self, g: Genotypes) -> np.ndarray:
         return self.intercept_ + linear_score(g, self.effects_)
 
+    def explain(self, X: Any) -> np.ndarray:
+        """Samples x markers: exact SHAP values, from a line that has the fill value at every marker."""
+        return self.view(X).dosages(centre=self.fill_).T * self.effects_
+
 
 class GBLUP(RRBLUP):
     """Genomic BLUP on VanRaden's kinship: the predictions of `RRBLUP`, and how far each can be trusted.
@@ -57,18 +61,16 @@ class GBLUP(RRBLUP):
 
     def prediction_error_variance(self, X: Any) -> np.ndarray:
         """The variance of each breeding value's error, allowing for the estimated fixed effects."""
-        own, explained = self._explained(X)
-        return self.genetic_variance_ * (own - explained)
+        return self.uncertainty(*kinship_with(self.view(X), self.reference_))[0]
 
     def reliability(self, X: Any) -> np.ndarray:
         """1 - PEV / (Gii Vg): the expected squared correlation of a breeding value with the true one."""
-        own, explained = self._explained(X)
-        return np.divide(explained, own, out=np.zeros_like(own), where=own > 0)
+        return self.uncertainty(*kinship_with(self.view(X), self.reference_))[1]
 
     @serial_blas()
-    def _explained(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Each sample's kinship with itself, and the part of it that the training phenotypes account for."""
-        cross, own = kinship_with(self.view(X), self.reference_)
+    def uncertainty(self, cross: np.ndarray, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Both of those, from what `kinship_with` gives for some samples and `reference_`."""
         whiten = reml.whitener(kinship(self.reference_), self.penalty_ / kinship_scale(self.reference_), self.weight_)
         whitened, fixed = cross @ whiten.T, np.linalg.qr(whiten @ self.fixed_)[0]
-        return own, np.square(whitened).sum(axis=1) - np.square(whitened @ fixed).sum(axis=1)
+        explained = np.minimum(np.square(whitened).sum(axis=1) - np.square(whitened @ fixed).sum(axis=1), own)
+        return self.genetic_variance_ * (own - explained), explained / np.where(own > 0, own, 1)

@@ -24,8 +24,17 @@ FORMAT_VERSION = 1
 MANIFEST, WEIGHTS = "manifest.json", "weights.npz"
 
 
-def save_model(model: GenomicModel, folder: str | PathLike[str], *, about: Mapping[str, Any] | None = None) -> None:
-    """Save a fitted model, with any facts `about` it. A folder that holds anything but a model is left alone."""
+def save_model(
+    model: GenomicModel,
+    folder: str | PathLike[str],
+    *,
+    about: Mapping[str, Any] | None = None,
+    extras: Mapping[str, Any] | None = None,
+) -> None:
+    """Save a fitted model. A folder that holds anything but a model is left alone.
+
+    `about` is plain facts. `extras` may hold whatever a model may store.
+    """
     check_is_fitted(model)
     folder = Path(folder)
     if folder.exists() and not _holds_only_a_model(folder):
@@ -39,6 +48,7 @@ def save_model(model: GenomicModel, folder: str | PathLike[str], *, about: Mappi
         "about": dict(about or {}),
         "ploidy": model.ploidy_,
         "model": _encode(model, model.markers_.index, arrays),
+        "extras": _encode(extras or {}, model.markers_.index, arrays),
         "markers": markers.astype(object).where(markers.notna(), None).to_dict("list"),
     }
     with atomic(folder) as draft:
@@ -50,7 +60,7 @@ def save_model(model: GenomicModel, folder: str | PathLike[str], *, about: Mappi
 
 
 def load_model(folder: str | PathLike[str]) -> GenomicModel:
-    """Open a saved model. What was said about it is in its `about_`."""
+    """Open a saved model. What was saved with it is in its `about_` and `extras_`."""
     folder = Path(folder)
     if not (folder / MANIFEST).is_file():
         raise InputError(f"{folder} is not a saved model: it has no {MANIFEST}.")
@@ -69,12 +79,17 @@ def load_model(folder: str | PathLike[str]) -> GenomicModel:
         panel = Genotypes(empty, pd.Index([], dtype="str"), markers, manifest["ploidy"]).filled(columns["fill"])
         with np.load(folder / WEIGHTS, allow_pickle=False) as arrays:
             model = _decode(manifest["model"], panel, arrays)
+            model.extras_ = _decode(manifest["extras"], panel, arrays)
         model.about_ = manifest["about"]
     except InputError:
         raise
     except (OSError, ValueError, LookupError, TypeError, AttributeError, zipfile.BadZipFile) as error:
         raise InputError(f"The model in {folder} is damaged ({error}). Copy the folder again, whole.") from None
     return model
+
+
+def can_be_saved(model: Any) -> bool:
+    return isinstance(model, GenomicModel) and type(model).__name__ in models.KINDS
 
 
 def _holds_only_a_model(folder: Path) -> bool:
@@ -98,7 +113,7 @@ def _encode(value: Any, markers: pd.Index, arrays: dict[str, Any]) -> Any:
         return {"array": name}
     if isinstance(value, Genotypes):
         return {"calls": inner(value.calls())}
-    if isinstance(value, GenomicModel) and type(value).__name__ in models.KINDS:
+    if can_be_saved(value):
         entry = {"kind": type(value).__name__, "settings": inner(value.get_params(deep=False))}
         if hasattr(value, "markers_"):
             own = value.markers_.index

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import pandas as pd
 from matplotlib.figure import Figure
 
-from gptools.plots.style import figure, panels, plain_log_axis
+from gptools.plots.style import GREY, ORANGE, figure, panels, plain_log_axis
 
 
 @figure
@@ -36,4 +36,19 @@ def learning_curves(histories: Mapping[str, pd.DataFrame]) -> Figure:
         ax.set(title=name, xlabel="Epoch", ylabel="Loss", yscale="log")
         plain_log_axis(ax.yaxis)
     axes[0].legend()
+    return drawn
+
+
+@figure
+def search_progress(search: pd.DataFrame) -> Figure:
+    """A search's score by iteration, and against each parameter. The best candidate is orange."""
+    varying = search.drop(columns="score")
+    drawn, axes = panels(1 + varying.shape[1], height=2.1, sharey=True)
+    best, iterations = search["score"].argmax(), range(1, len(search) + 1)
+    axes[0].step(iterations, search["score"].cummax(), where="post", color=GREY)
+    for ax, (name, values) in zip(axes, [("Iteration", pd.Series(iterations)), *varying.items()], strict=True):
+        ax.plot(values, search["score"], "o", markersize=4)
+        ax.plot(values.iloc[best], search["score"].iloc[best], "o", color=ORANGE)
+        ax.set(xlabel=name)
+    axes[0].set(ylabel="Selection score")
     return drawn

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from gptools.genotypes import chromosome_order
-from gptools.plots.style import BLUE, GREY, INK, ORANGE, figure, panels
+from gptools.plots.style import BLUE, COLOURS, GREY, INK, ORANGE, figure, panels
 
 MOST_BARS = 40
 
@@ -67,6 +67,50 @@ def draw_associations(ax: Axes, genome: GenomeAxis, gwas: pd.DataFrame, loci: pd
 
 
 @figure
+def importance_tracks(
+    gwas: pd.DataFrame,
+    loci: pd.DataFrame,
+    threshold: float,
+    gains: pd.DataFrame,
+    shap: pd.DataFrame,
+    regions: pd.DataFrame,
+) -> Figure:
+    """The GWAS, XGBoost's gain and a model's SHAP values along one genome, with the regions shaded."""
+    drawn, axes = panels(3, height=1.9, most_across=1, sharex=True)
+    genome = GenomeAxis(
+        pd.concat(table[["marker", "chrom", "pos"]] for table in (gwas, shap)).drop_duplicates("marker")
+    )
+    draw_associations(axes[0], genome, gwas, loci, threshold)
+    for ax, table, column, label in zip(
+        axes[1:], (gains, shap), ("gain", "shap"), ("Gain", "Mean |SHAP|"), strict=True
+    ):
+        genome.scatter(ax, table, column)
+        ax.set(ylabel=label)
+    margin = genome.end / 400  # so that a narrow region can be seen
+    for start, end in zip(*(genome.at(regions["chrom"], regions[side]) for side in ("start", "end")), strict=True):
+        for ax in axes:
+            ax.axvspan(start - margin, end + margin, color=ORANGE, alpha=0.25, linewidth=0)
+    genome.label(axes[-1])
+    axes[0].set(xlabel=None)
+    return drawn
+
+
+@figure
+def top_gains(top: pd.DataFrame, *, most: int = 20) -> Figure:
+    """Bars for the markers of highest gain, coloured by `region` (empty outside any)."""
+    shown = top.drop_duplicates("marker").head(most)
+    drawn, (ax,) = panels(height=0.8 + 0.19 * len(shown))
+    regions = pd.Index(shown["region"][shown["region"] != ""].unique())
+    colours = [
+        GREY if number < 0 else COLOURS[number % len(COLOURS)] for number in regions.get_indexer(shown["region"])
+    ]
+    places = (" (" + shown["chrom"] + ":" + shown["pos"].astype("str") + ")").fillna("")
+    ax.barh(range(len(shown)), shown["gain"], color=colours, tick_label=(shown["marker"] + places).tolist())
+    ax.set(xlabel="Gain", ylim=(len(shown) - 0.4, -0.6))
+    return drawn
+
+
+@figure
 def qq(gwas: pd.DataFrame) -> Figure:
     """The observed -log10 p against what no association would give."""
     observed = np.sort(gwas["neg_log10_p"].dropna().to_numpy(float))[::-1]
@@ -96,5 +140,7 @@ def markers_per_chromosome(sets: Mapping[str, pd.DataFrame]) -> Figure:
 
 def _one_per_pixel(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """A mask without the points that others would hide, so that millions are drawn as fast as thousands."""
-    column, row = (np.nan_to_num(values / max(np.nanmax(values), 1e-300) * 1500).astype(int) for values in (x, y))
+    column, row = (
+        np.nan_to_num(values / max(np.nanmax(values, initial=0), 1e-300) * 1500).astype(int) for values in (x, y)
+    )
     return ~pd.Index(column * 2000 + row // 3).duplicated()

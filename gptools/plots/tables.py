@@ -25,7 +25,7 @@ WITHOUT_INTERVAL = ("rmse", "rmse_percent")
 
 def row_labels(table: pd.DataFrame) -> pd.Series:
     """The model, and its marker set where that says something."""
-    plain = table["marker_set"].isin(["none"] if table["marker_set"].nunique() > 2 else ["none", "all"])
+    plain = (table["marker_set"] == "none") | table["marker_set"].isin(["none", "all"]).all()
     return table["model"].where(plain, table["model"] + ", " + table["marker_set"])
 
 
@@ -46,6 +46,19 @@ def accuracy_table(metrics: pd.DataFrame, split: str = "test") -> pd.DataFrame:
     table = table[[name for name in METRIC_NAMES if name in table]].rename(columns=METRIC_NAMES).fillna("")
     table.insert(0, "Markers", rows.groupby("label")["n_markers"].max().map("{:,}".format))
     return table.rename_axis(index=None, columns=f"{SPLIT_NAMES[split]}, {rows['n'].max():,} samples")
+
+
+def papers_table(metrics: pd.DataFrame) -> pd.DataFrame:
+    """Gill et al.'s table: their metric for their four models, and the trees' differences from the networks' mean."""
+    metric = next(name for name in ("accuracy", "rmse_percent", "rmse") if (metrics["metric"] == name).any())
+    rows = metrics[(metrics["metric"] == metric) & metrics["split"].isin(["cv", "test"])]
+    table = rows.pivot_table(index=["marker_set", "split"], columns="model", values="value", sort=False)
+    table = table[[name for name in ("XGBoost", "RF", "CNN", "DNN", "GBLUP") if name in table]]
+    if networks := [name for name in ("CNN", "DNN") if name in table]:
+        for name in table.columns.intersection(["XGBoost", "RF"]):
+            table[f"{name} - networks"] = table[name] - table[networks].mean(axis=1)
+    table.index = [f"{SPLIT_NAMES[split]}, {marker_set} markers" for marker_set, split in table.index]
+    return table.rename_axis(columns="RMSE (no % for a centred trait)" if metric == "rmse" else METRIC_NAMES[metric])
 
 
 def exclusions(verdicts: Mapping[str, pd.Series]) -> pd.DataFrame:

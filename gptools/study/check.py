@@ -8,7 +8,7 @@ from gptools import qc
 from gptools.errors import InputError, examples
 from gptools.genotypes import chromosome_order
 from gptools.study.inputs import Study
-from gptools.study.markers import imported_gwas, listed_markers
+from gptools.study.markers import imported_gwas, listed_markers, study_genes
 from gptools.study.phenotypes import trait_phenotypes
 from gptools.study.stages import STAGES, StageSpec
 from gptools.validation import check_usable
@@ -24,6 +24,12 @@ def check_stage_files(study: Study, trait: str, specs: Iterable[StageSpec]) -> l
         notes.append(imported_gwas(study, trait, markers)[1])
     if "select" in names and p.select.preset:
         notes.append(f"{len(listed_markers(p.select.preset, trait, study, markers.index))} preset markers.")
+    if "regions" in names and p.regions.genes:
+        notes.append(f"{len(study_genes(study)):,} genes.")
+    if "panel" in names:
+        listed_markers(p.panel.exclude, trait, study, markers.index)
+        if len(listed_markers(p.panel.include, trait, study, markers.index)) > p.panel.size:
+            raise InputError(f"`panel.include` lists more markers than the panel's {p.panel.size}.")
     return notes
 
 
@@ -42,7 +48,7 @@ def describe_study(study: Study, faults: list[str]) -> Iterator[str]:
 
     split = study.split
     n_test = int((split["set"] == "test").sum())
-    yield f"\nSplit: {len(split) - n_test:,} training samples in {split['fold'].max()} folds, and {n_test:,} test samples"
+    yield f"\nSplit: {len(split) - n_test:,} for training, in {split['fold'].max()} folds; {n_test:,} for testing"
     yield f"  {len({*study.twins['sample'], *study.twins['twin']}):,} samples have a near-identical twin"
     if study.groups is not None:
         yield f'  {study.groups.nunique():,} groups in "{p.groups}"'
@@ -65,7 +71,8 @@ def _genotypes(study: Study) -> Iterator[str]:
     yield f"  {len(g):,} samples ({examples(g.samples)})"
     yield f"  {len(g.markers):,} markers ({examples(g.markers.index)})"
     yield f"  Chromosomes: {examples(chromosomes, most=5)}" if g.has_map else "  No positions"
-    yield f"  Ploidy {g.ploidy}; {summary['missing'].mean():.1%} missing; {summary['heterozygosity'].mean():.1%} heterozygous"
+    missing, mixed = summary[["missing", "heterozygosity"]].mean()
+    yield f"  Ploidy {g.ploidy}; {missing:.1%} of calls missing; {mixed:.1%} heterozygous"
     yield from (f"  {note}: {count:,}" for note, count in g.notes.items())
     yield f"  About {len(qc.kept(qc.screen(summary, **limits.for_markers))):,} markers will pass the filters"
 
@@ -77,7 +84,7 @@ def _trait(study: Study, trait: str) -> str:
     if pd.api.types.is_numeric_dtype(y):
         values = f"{y.min():.4g} to {y.max():.4g}"
     else:
-        values = examples((f"{name}: {count}" for name, count in y.value_counts().items()), most=5)
+        values = ", ".join(f"{name} ({count:,})" for name, count in y.value_counts().items())
     parts = [f"{study.kind(trait)}, {len(y):,} samples, {values}."]
     if coded := study.records.attrs["missing_codes"].get(trait):
         parts.append(f"{coded:,} cells hold a code for missing.")

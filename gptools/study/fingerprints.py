@@ -10,7 +10,7 @@ from typing import Any
 import gptools
 from gptools.files import atomic, sha256
 
-LIBRARIES = ("numpy", "scipy", "pandas", "numba", "scikit-learn", "keras", "jax", "papermill")
+LIBRARIES = ("numpy", "scipy", "pandas", "numba", "scikit-learn", "xgboost", "xgboost-cpu", "keras", "jax", "papermill")
 LARGE_FILE = 50_000_000
 
 
@@ -32,10 +32,8 @@ def file_hash(path: Path, memory: Path) -> str:
 
 @cache
 def versions() -> dict[str, str]:
-    installed = {"gptools": gptools.__version__}
-    for name in LIBRARIES:
-        installed |= {name: found.version for found in metadata.distributions(name=name)}
-    return installed
+    found = {name: next(iter(metadata.distributions(name=name)), None) for name in LIBRARIES}
+    return {"gptools": gptools.__version__} | {name: package.version for name, package in found.items() if package}
 
 
 @cache

@@ -85,11 +85,13 @@ class Study:
     def records(self) -> pd.DataFrame:
         """The phenotype table, indexed by sample, which may repeat. A faulty column is left out: see `faults`."""
         p = self.parameters
-        labels = dict.fromkeys(filter(None, [p.groups, p.environment, *p.blocks]), "text")
+        labels = dict.fromkeys(p.label_columns, "text")
         table = io.read_records(
             p.phenotypes, p.sample_column, samples=self.genotypes.samples, kinds=labels | p.kinds, on_error="collect"
         )
-        for name in p.design_columns:
+        for name in [*p.design_columns, *p.index, *p.panel.traits]:
+            _require(table, name, p.phenotypes)
+        for name in set(p.lower_is_better) - set(table.attrs["faults"]):
             _require(table, name, p.phenotypes)
         return table
 
@@ -109,6 +111,8 @@ class Study:
     @cached
     def traits(self) -> list[str]:
         """The traits asked for, or every usable column. A column with a mistyped cell is among them, and will fail."""
+        if classes := [name for name in self.parameters.index if self.kind(name) != "quantitative"]:
+            raise InputError(f"A selection index adds up quantitative traits, which {examples(classes)} is not.")
         if self.parameters.traits:
             return list(dict.fromkeys(self.trait_named(name) for name in self.parameters.traits))
         declared = [*self.records.attrs.get("factors", ()), *self.records.attrs.get("covariates", ())]

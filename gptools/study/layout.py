@@ -10,9 +10,9 @@ INTERNAL = ".gptools"
 EXPLORE = "explore"
 INDEX = "index.html"
 REPORT = "report.html"
-ALL_TRAITS = "predictions"
+ALL_TRAITS = ("predictions.tsv", "predictions.xlsx")
 
-_TAKEN = re.compile(rf"({EXPLORE}|index\.html|{ALL_TRAITS}\.\w+|(con|prn|aux|nul|com\d|lpt\d)(\..*)?)", re.IGNORECASE)
+_TAKEN = re.compile(rf"({EXPLORE}|index\.html|predictions\.\w+|(con|prn|aux|nul|com\d|lpt\d)(\..*)?)", re.IGNORECASE)
 
 
 def trait_folder(trait: str, all_traits: Iterable[str] = ()) -> str:

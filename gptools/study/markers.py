@@ -1,4 +1,4 @@
-"""Lists of markers that users bring: an imported GWAS, and names that must be used."""
+"""What users bring about markers: an imported GWAS, lists of names, and genes."""
 
 from pathlib import Path
 
@@ -6,6 +6,8 @@ import pandas as pd
 
 from gptools import io
 from gptools.errors import InputError, examples
+from gptools.genotypes import plain_chromosomes
+from gptools.io.genes import read_genes
 from gptools.study.inputs import Study
 from gptools.study.stages import for_trait
 
@@ -41,3 +43,17 @@ def listed_markers(path: Path | None, trait: str, study: Study, usable: pd.Index
             "Take them off the list, or relax the limits under `qc`."
         )
     return found
+
+
+def study_genes(study: Study) -> pd.DataFrame:
+    """The genes of `regions.genes`, on the genotypes' names for their chromosomes (Chr01 and 1 are the same)."""
+    path = study.parameters.regions.genes
+    assert path
+    genes, own = read_genes(path), study.genotypes.markers["chrom"].dropna().drop_duplicates()
+    chrom = plain_chromosomes(genes["chrom"]).map(dict(zip(plain_chromosomes(own), own, strict=True)))
+    if chrom.isna().all():
+        raise InputError(
+            f"{path.name} has genes on {examples(genes['chrom'].unique())}, but the markers lie on "
+            f"{examples(own) or 'no named chromosome'}. Give an annotation that names them alike."
+        )
+    return genes.assign(chrom=chrom).dropna(subset="chrom")

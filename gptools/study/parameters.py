@@ -1,8 +1,9 @@
 """Every parameter of a study, with its default and its meaning. The defaults are the `standard` recipe."""
 
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
@@ -18,6 +19,7 @@ Several = Annotated[list[Item], BeforeValidator(lambda value: value if isinstanc
 Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1)]
 FinalModel = Literal["rrb", "rf", "dnn", "cnn"]
+ComparedModel = Literal["gblup", "rkhs", "bayes", "ensemble", "xgboost", "rf", "cnn", "dnn"]
 
 
 def setting(default: Any, meaning: str, **limits: Any) -> Any:
@@ -86,6 +88,40 @@ class Select(Section):
     top_percents: Several[Annotated[float, Field(gt=0, le=100)]] = setting([0.5, 1, 2, 3], "Baselines from the GWAS.")
 
 
+class Compare(Section):
+    models: Several[ComparedModel] = setting(list(get_args(ComparedModel)), "The models; GBLUP is always among them.")
+    search_iterations: int = setting(20, "Candidates in XGBoost's search; 0 for no search.", ge=0)
+    search_folds: int = setting(3, "Inner folds of that search.", ge=2)
+    keep_best_fold: bool = setting(False, "Also score each model's best fold on the test set, as Gill et al. do.")
+
+
+class Regions(Section):
+    top: Count = setting(20, "How many markers, by gain, count as important; with over two classes, for each.")
+    min_markers: Count = setting(3, "The fewest top markers that make a region.")
+    max_gap: Count | None = setting(None, "The widest gap in a region, in base pairs; by default from the decay of LD.")
+    resamples: int = setting(20, "Fits on half of the samples, to see how often a region recurs.", ge=2)
+    reduced_share: float = setting(0.1, "The share of markers kept as reduced input.", gt=0, le=1)
+    genes: StudyPath | None = setting(None, "A GFF3 file, to list the genes in each region.")
+
+
+class Panel(Section):
+    size: Count = setting(384, "Markers on the panel.", le=10_000)
+    curve: Several[Annotated[int, Field(ge=1, le=10_000)]] = setting([24, 48, 96, 192, 384, 768], "Sizes to compare.")
+    include: StudyPath | None = setting(None, "A list of markers that must be on it.")
+    exclude: StudyPath | None = setting(None, "A list of markers that must not be on it, nor be backups.")
+    traits: Several[str] = setting([], "Traits that share one panel. It is designed in the folder of the first.")
+
+
+class Predict(Section):
+    genotypes: StudyPath | None = setting(None, "A further genotype file to score.")
+    min_coverage: Share = setting(0.5, "That file is refused if it has a smaller share of the model's markers.")
+
+
+class Formulas(Section):
+    growth: float = setting(2, "The forecast is for this many times the present training set.", ge=1, le=100)
+    ne: float = setting(100, "The effective population size, for Goddard's formula of 2009.", ge=1)
+
+
 class Parameters(Section):
     genotypes: Several[StudyPath] = setting(..., "The genotype file, or one for each chromosome.", min_length=1)
     phenotypes: StudyPath = setting(..., "The table of traits: a row for each line, or for each plot.")
@@ -99,11 +135,13 @@ class Parameters(Section):
     kinds: dict[str, Literal["quantitative", "binary", "multiclass", "text"]] = setting(
         {}, "A column's kind, where the inferred one is wrong. A covariate of kind text is a factor."
     )
+    lower_is_better: Several[str] = setting([], "Traits for which rank 1, and the favourable allele, are the lowest.")
+    index: dict[str, float] = setting({}, "Each trait's weight, per genetic standard deviation, in a selection index.")
     covariates: Several[str] = setting([], "Columns fitted as fixed effects.")
     weights: str | None = setting(None, "A column with each phenotype's precision.")
     groups: str | None = setting(None, "A column, such as family, whose groups stay whole in the split and the folds.")
-    environment: str | None = setting(None, "The column that names each plot's trial.")
-    blocks: Several[str] = setting([], "Columns that name blocks within an environment.")
+    environment: Several[str] = setting([], "The column, or columns such as year and site, that name a plot's trial.")
+    blocks: Several[Several[str]] = setting([], "Columns of blocks within an environment; [[rep, block]] nests them.")
     test_samples: StudyPath | None = setting(None, "A list of the test samples; drawn at random by default.")
     test_share: float = setting(0.2, "The share of samples drawn for the test set.", gt=0, lt=1)
     folds: int = setting(5, "Folds of the training set, for selection and for cross-validation.", ge=2, le=100)
@@ -118,6 +156,11 @@ class Parameters(Section):
     qc: Qc = setting({}, "Which samples and markers are usable?")
     gwas: Gwas = setting({}, "Which markers are associated?")
     select: Select = setting({}, "Which markers predict?")
+    compare: Compare = setting({}, "Which model predicts best?")
+    regions: Regions = setting({}, "Which regions matter?")
+    panel: Panel = setting({}, "How few markers are enough?")
+    predict: Predict = setting({}, "How good are the unphenotyped lines?")
+    formulas: Formulas = setting({}, "What accuracy can a design reach?")
 
     model_config = ConfigDict(validate_default=True, protected_namespaces=())
 
@@ -137,8 +180,12 @@ class Parameters(Section):
     @property
     def design_columns(self) -> list[str]:
         """The columns of the phenotype table that describe the samples or the trial."""
-        named = [*self.covariates, self.weights, self.groups, self.environment, *self.blocks]
-        return list(dict.fromkeys(name for name in named if name))
+        return list(dict.fromkeys([*self.covariates, *filter(None, [self.weights]), *self.label_columns]))
+
+    @property
+    def label_columns(self) -> list[str]:
+        """Those of them that hold names, even if they look like numbers."""
+        return [*filter(None, [self.groups]), *self.environment, *chain.from_iterable(self.blocks)]
 
 
 RECIPES: dict[str, dict[str, Any]] = {
@@ -155,6 +202,8 @@ RECIPES: dict[str, dict[str, Any]] = {
         "folds": 10,
         "qc": {"min_maf": 0.05, "fill": "most_frequent"},
         "gwas": {"method": "farmcpu"},
+        "compare": {"search_iterations": 32, "search_folds": 5, "keep_best_fold": True},
+        "regions": {"max_gap": 100_000},
     },
 }
 

@@ -29,7 +29,7 @@ def trait_phenotypes(study: Study, trait: str) -> Phenotypes:
     if study.kind(trait) != "quantitative" and pd.api.types.is_numeric_dtype(records[trait]):
         records = records.assign(**{trait: records[trait].map("{:g}".format)})
     test = split.index[split["set"] == "test"]
-    trial = trials.adjust_means(records, trait, environment=p.environment, blocks=p.blocks, held_out=test)
+    trial = trials.adjust_means(records, trait, environment=p.environment or None, blocks=p.blocks, held_out=test)
 
     described = records[p.covariates].notna().all(axis=1).to_numpy()
     covariates = encode_covariates(records.loc[described, p.covariates]).groupby(level=0).mean()

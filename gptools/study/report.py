@@ -11,10 +11,12 @@ import jinja2
 import pandas as pd
 from markupsafe import Markup
 
+from gptools.io.results import write_table
 from gptools.study import layout, results
 from gptools.study.fingerprints import versions
 from gptools.study.inputs import Study
 from gptools.study.publish import Shelf
+from gptools.study.scoring import across_traits
 from gptools.study.stages import STAGES
 
 JOINED_TABLES = ("metrics", "held_out")
@@ -44,7 +46,7 @@ def publish_trait(study: Study, trait: str, failure: str | None, failed_notebook
         for name in JOINED_TABLES:
             if parts := [result.table(name) for result in current.values() if result.has_table(name)]:
                 files[f"{name}.tsv"] = path = Path(scratch, name)
-                results.write_table(pd.concat(parts), path)
+                write_table(pd.concat(parts), path)
         files[layout.REPORT] = _report(study, trait, current, failure, sorted(files)).encode()
         shelf = Shelf(study.output / study.folder_name(trait), results.batch_folder(study, trait) / "written.json")
         return shelf.show(files)
@@ -53,7 +55,7 @@ def publish_trait(study: Study, trait: str, failure: str | None, failed_notebook
 def publish_index(study: Study, just_run: Iterable[str], failures: Mapping[str, str]) -> None:
     """List the study's traits and any others with results. Figures and links are only to what still holds."""
     others = [name for name in study.columns if results.batch_folder(study, name).is_dir()]
-    rows = []
+    rows, predicted = [], {}
     for trait in dict.fromkeys([*study.traits, *just_run, *others]):
         current, folder = results.batch_results(study, trait), study.folder_name(trait)
         shown = [spec for spec in STAGES.values() if (study.output / folder / "notebooks" / spec.notebook).is_file()]
@@ -61,10 +63,26 @@ def publish_index(study: Study, just_run: Iterable[str], failures: Mapping[str, 
         linked = fresh and (study.output / folder / layout.REPORT).is_file()
         note = failures.get(trait) or ("" if linked else "Out of date: run it again." if shown else "Not run yet.")
         figures = _figures(current) if linked else {}
+        if "predict" in current:
+            predicted[trait] = current["predict"]
         rows.append({"trait": trait, "folder": folder if linked else None, "figures": figures, "note": note})
     columns = _in_order({label: "" for row in rows for label in row["figures"]})
-    page = TEMPLATES.get_template("index.html").render(study=study.path.stem, rows=rows, columns=columns)
-    index_shelf(study).show({layout.INDEX: page.encode()})
+    weights, files, leaders = study.parameters.index, dict[str, Path | bytes](), None
+    with tempfile.TemporaryDirectory() as scratch:
+        if predicted:
+            table = across_traits(predicted, weights)
+            for name in layout.ALL_TRAITS:
+                files[name] = path = Path(scratch, name)
+                write_table(table, path)
+            if "index" in table:
+                leaders = table[["index", *(f"{trait}: breeding value" for trait in weights)]].head(15)
+        facts = {
+            "files": list(files),
+            "leaders": leaders,
+            "awaited": [name for name in weights if name not in predicted],
+        }
+        page = TEMPLATES.get_template("index.html").render(study=study.path.stem, rows=rows, columns=columns, **facts)
+        index_shelf(study).show(files | {layout.INDEX: page.encode()})
 
 
 def _in_order(figures: Mapping[str, str]) -> dict[str, str]:

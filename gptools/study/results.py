@@ -10,9 +10,9 @@ from typing import Any
 
 import pandas as pd
 
-import gptools
 from gptools.errors import InputError
 from gptools.files import atomic, sha256
+from gptools.io.results import write_table
 from gptools.study import layout
 from gptools.study.findings import Findings
 from gptools.study.fingerprints import digest
@@ -69,7 +69,7 @@ def write_result(
             elif isinstance(value, str):
                 path.write_text(value, encoding="utf-8", newline="\n")
             else:
-                gptools.models.save_model(value, path, about=value.about_)
+                value.save(path)
         content = [(path.name, sha256(path)) for path in sorted(draft.rglob("*")) if path.is_file()]
         record = {
             "fingerprint": fingerprint,
@@ -79,11 +79,6 @@ def write_result(
             "written": visible_files(draft),
         }
         (draft / RECORD).write_text(json.dumps(record), encoding="utf-8")
-
-
-def write_table(table: pd.DataFrame, path: Path, *, missing: str = "") -> None:
-    table = table.reset_index() if table.index.name else table
-    table.to_csv(path, sep="\t", index=False, na_rep=missing, float_format="%.8g", lineterminator="\n")
 
 
 def batch_folder(study: Study, trait: str, stage: str = "") -> Path:

@@ -31,9 +31,9 @@ def run_study(study: Study, *, traits: Iterable[str] = (), stages: Iterable[str]
     """Run the stages, and those that they need, for the traits; by default all. Return each failed trait's cause."""
     specs = with_needs(list(stages) or STAGES)
     with _locked(study):
-        report.index_shelf(study).check_free([layout.INDEX])
+        report.index_shelf(study).check_free([layout.INDEX, *layout.ALL_TRAITS])
         chosen = list(dict.fromkeys(study.trait_named(name) for name in traits)) or study.traits
-        _ = study.split  # Drawn once, before any trait, and a fault here stops them all.
+        _ = study.traits, study.split  # Settled once, before any trait: a fault in them stops all.
         with tempfile.TemporaryDirectory() as scratch:
             run = _Run(study, specs, chosen, Path(scratch))
             try:

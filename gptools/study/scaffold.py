@@ -12,10 +12,10 @@ import yaml
 from gptools import io
 from gptools.errors import InputError
 from gptools.files import atomic
+from gptools.io.results import write_table
 from gptools.study.inputs import Study
 from gptools.study.parameters import described
 from gptools.study.phenotypes import trait_phenotypes
-from gptools.study.results import write_table
 from gptools.study.stages import STAGES, packaged
 
 STUDY_FILE = "study.yaml"
@@ -64,7 +64,8 @@ def export_training(study: Study, folder: Path) -> list[Path]:
     """Write the training samples' genotypes, phenotypes and covariates, and the list of the test samples."""
     split = study.split
     g = study.genotypes.take(samples=study.genotypes.samples.isin(split.index[split["set"] == "training"]))
-    fits_plink = g.ploidy == 2 and g.calls(slice(1)).dtype.kind == "i"
+    has_blanks = g.samples.append(g.markers.index).str.contains(r"\s").any()
+    fits_plink = g.ploidy == 2 and g.calls(slice(1)).dtype.kind == "i" and not has_blanks
     genotypes = [folder / f"training.{suffix}" for suffix in (("bed", "bim", "fam") if fits_plink else ("vcf.gz",))]
     phenotypes, test_list = folder / "training_phenotypes.tsv", folder / "test_samples.txt"
     _refuse_existing([*genotypes, phenotypes, test_list])

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from typing import Any
 
@@ -51,6 +51,19 @@ class Stage:
         genotypes = self.study.genotypes.select(markers=markers.index).filled(markers["fill"])
         return Dataset(genotypes, self.table("split"), self.table("covariates"))
 
+    def compared_models(self, data: Dataset) -> dict[str, Any]:
+        """The unfitted models that the study's parameters ask to compare."""
+        p = self.parameters
+        return gptools.models.catalogue.comparison_models(
+            p.compare.models,
+            classes=data.has_classes,
+            settings=p.model_settings,
+            max_markers=p.max_markers,
+            search_iterations=p.compare.search_iterations,
+            search_folds=p.compare.search_folds,
+            seed=p.seed,
+        )
+
     def keep_dataset(self, data: Dataset, fill: pd.Series) -> None:
         """Hand the trait to later stages. `fill` covers every marker that passed the filters, thinned out or not."""
         self.keep(
@@ -63,9 +76,16 @@ class Stage:
         """Hand a table to later stages. With a suffix ("loci.tsv") it, or a text, is also a file for the user."""
         self.outputs[name] = value
 
-    def keep_model(self, name: str, model: Any, **about: Any) -> None:
-        model.about_ = {"trait": self.trait, "stage": self.spec.name, **about}
-        self.outputs[name] = model
+    def keep_model(self, folder: str, model: Any, **about: Any) -> None:
+        """Save a fitted model, or a `Predictor`, with some facts about it."""
+        predictor = model if isinstance(model, gptools.Predictor) else gptools.Predictor(model)
+        trait = about.get("trait", self.trait)
+        facts = {"trait": trait, "stage": self.spec.name, "lower_is_better": trait in self.parameters.lower_is_better}
+        self.outputs[folder] = replace(predictor, about={**facts, **predictor.about, **about})
+
+    def model(self, stage: str, folder: str = "model") -> Any:
+        """A `Predictor` that an earlier stage saved."""
+        return gptools.Predictor.load(self.earlier[stage].folder / folder)
 
     def score(self, *predictions: pd.DataFrame) -> pd.DataFrame:
         """Score held-out predictions, and keep both them and their scores."""

@@ -11,7 +11,7 @@ from gptools.study.fingerprints import code_digest, digest
 from gptools.study.inputs import Study
 
 # These say what to run and where, or name files whose content is hashed instead.
-NOT_IN_RESULTS = {"traits", "output", "notebooks", "genotypes", "phenotypes", "map", "test_samples"}
+NOT_IN_RESULTS = {"traits", "index", "output", "notebooks", "genotypes", "phenotypes", "map", "test_samples"}
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,9 @@ class StageSpec:
     """Why a class trait skips it."""
 
     def skip_reason(self, study: Study, trait: str) -> str | None:
+        sharing = study.parameters.panel.traits
+        if self.name == "panel" and trait in sharing[1:]:
+            return f'This trait shares the panel of "{sharing[0]}".'
         return self.not_for_classes if study.kind(trait) != "quantitative" else None
 
     def notebook_path(self, study: Study) -> Path:
@@ -58,6 +61,18 @@ STAGES = {
             "select",
             ("preprocess", "gwas"),
             "GMStool selects markers by their correlation with a number, and this trait has classes.",
+        ),
+        StageSpec("compare", "04_compare.ipynb", "Best model", "compare", ("preprocess",)),
+        StageSpec("regions", "05_regions.ipynb", "Regions", "regions", ("preprocess", "gwas", "compare")),
+        StageSpec("panel", "06_panel.ipynb", "Panel", "panel", ("preprocess", "select")),
+        StageSpec("predict", "07_predict.ipynb", "New lines", "predict", ("preprocess", "compare")),
+        StageSpec(
+            "formulas",
+            "08_formulas.ipynb",
+            "More lines?",
+            "formulas",
+            ("preprocess",),
+            "The accuracy formulas are for quantitative traits; `gptools formulas` writes their explorer.",
         ),
     ]
 }

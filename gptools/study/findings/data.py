@@ -53,8 +53,10 @@ def _doubts(study: Study, data: Dataset, phenotypes: Phenotypes, markers: pd.Ser
         doubts.append("The filters removed more than half of the samples or markers.")
     if len(test) < 30:
         doubts.append(f"With {len(test)} test lines, every test score has a wide interval.")
+    if trial.n_plots.max() > 1 and not study.parameters.environment and not data.has_classes:
+        doubts.append("A line's rows were simply averaged. If they come from several trials, set `environment`.")
     if len(trial.outliers):
-        doubts.append(f"{counted(len(trial.outliers), 'plot')} lie far from their line's other plots; they were kept.")
+        doubts.append(f"The fit includes {counted(len(trial.outliers), 'outlying plot')}: see outlying_plots.tsv.")
     return doubts + trial.disconnected
 
 

@@ -17,10 +17,24 @@ def of_selection(selection: Selection, marker_set: str, metrics: pd.DataFrame) -
         f"On the test set, ridge regression on them gives {headline(chosen)}: {against_gblup(chosen)}.",
         f"The final model that validated best, {best['model']} on the {best['marker_set']} markers, gives "
         f"{headline(scores_of(metrics, best['model'], best['marker_set']))}.",
-        f"The selection folds' own r of {selection.folds['validation_r'].mean():.3f} was optimised, and is no accuracy.",
+        f"The selection folds' own r of {selection.folds['validation_r'].mean():.3f} was optimised: it is no accuracy.",
     ]
     figures = {
         "Test accuracy": f"{headline(everything)}, GBLUP",
         "Selected markers": f"{len(selection.markers):,}, r = {chosen['value'].iloc[0]:.2f}",
     }
     return Findings(answer, accuracy_doubts(metrics, "GBLUP"), figures)
+
+
+def of_comparison(metrics: pd.DataFrame, best: str, leader: str) -> Findings:
+    """`best` is the recommended model; `leader` is the best of all, which may be one that cannot be saved."""
+    validated, tested = scores_of(metrics, best, split="cv"), scores_of(metrics, best)
+    answer = [f"{best} is recommended: it led the cross-validation, and gives {headline(tested)} on the test set."]
+    if best == "GBLUP":
+        answer.append(f"Its cross-validated score is {headline(validated)}.")
+    else:
+        answer.append(f"In cross-validation it has {headline(validated)}: {against_gblup(validated)}.")
+        answer.append(f"On the test set it has {against_gblup(tested)}.")
+    if leader != best:
+        answer.append(f"Your own {leader} did better still, but only gptools' models can be saved without pickle.")
+    return Findings(answer, accuracy_doubts(metrics, best), {"Test accuracy": f"{headline(tested)}, {best}"})

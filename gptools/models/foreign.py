@@ -1,0 +1,42 @@
+"""Let any scikit-learn estimator take part in a comparison."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+from sklearn.utils.validation import has_fit_parameter
+
+from gptools.genotypes import Genotypes
+from gptools.models.base import GenomicClassifier, GenomicModel, GenomicRegressor
+from gptools.training import Training
+
+
+class _Foreign(GenomicModel):
+    """Gives the estimator filled dosages, with covariates allowed for, and weights if it takes them."""
+
+    without_covariates: Any
+
+    def __init__(self, estimator: Any) -> None:
+        self.estimator = estimator
+
+    def _fit(self, training: Training) -> None:
+        training = self.without_covariates(training)
+        weights = {"sample_weight": training.weight} if has_fit_parameter(self.estimator, "sample_weight") else {}
+        self.fitted_ = clone(self.estimator).fit(training.genotypes.to_numpy(), training.y, **weights)
+
+
+class ForeignRegressor(GenomicRegressor, _Foreign):
+    def _predict(self, g: Genotypes) -> np.ndarray:
+        return np.ravel(self.fitted_.predict(g.to_numpy())).astype(float)
+
+
+class ForeignClassifier(GenomicClassifier, _Foreign):
+    def _predict(self, g: Genotypes) -> np.ndarray:
+        return np.eye(len(self.classes_))[self.fitted_.predict(g.to_numpy())]
+
+
+def genomic_copy(model: Any) -> GenomicModel:
+    """An unfitted copy that takes a `Training`."""
+    if isinstance(model, GenomicModel):
+        return clone(model)
+    return ForeignClassifier(model) if is_classifier(model) else ForeignRegressor(model)

@@ -1,0 +1,55 @@
+"""Held-out accuracy against panel size, with every panel designed again for each held-out set."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gptools import gwas
+from gptools.genotypes import genome_order
+from gptools.panel.design import Design
+from gptools.parallel import parallel_map
+from gptools.progress import progress
+from gptools.training import Training
+from gptools.validation import Holdout, gblup_for
+
+DESIGNED = "Designed panel"
+
+
+def size_curve(
+    holdouts: Sequence[Holdout],
+    sizes: Iterable[int],
+    *,
+    sharing: Callable[[Training], dict[str, Training]] | None = None,
+    seed: int = 1,
+    **rules: Any,
+) -> pd.DataFrame:
+    """Held-out predictions of designed, GWAS-top, evenly spaced and random panels of each size.
+
+    `sharing` gives, for a holdout's training samples, the `Training` of every trait on the panel, the scored trait
+    first. `rules` are `include` and `exclude`, which only the designed panel follows.
+    """
+    available = len(holdouts[0].data.genotypes.markers)
+    sizes = sorted({min(size, available) for size in sizes if size >= len(rules.get("include", ()))})
+
+    def one(holdout: Holdout) -> pd.DataFrame:
+        training, data = holdout.training, holdout.data
+        g = training.genotypes
+        design = Design.of(sharing(training) if sharing else {"": training}, sizes[-1], seed=seed, **rules)
+        ranking = gwas.rank_markers(gwas.mlm(g, pd.Series(training.y, g.samples), **data.adjustments))
+        along = g.markers.index[genome_order(g.markers)]
+        shuffled = g.markers.index[np.random.default_rng([seed, holdout.fold]).permutation(available)]
+        rows = []
+        for size in sizes:
+            rivals = {
+                "GWAS top": ranking[:size],
+                "Evenly spaced": along[(2 * np.arange(size) + 1) * available // (2 * size)],
+                "Random": shuffled[:size],
+            }
+            fitted = {DESIGNED: next(iter(design.models(size).values()))}
+            fitted |= {name: holdout.fit(gblup_for(data), markers) for name, markers in rivals.items()}
+            rows += [holdout.predictions(model, name, f"{size} markers") for name, model in fitted.items()]
+        return pd.concat(rows)
+
+    return pd.concat(progress(parallel_map(one, holdouts), label="Designing panels", total=len(holdouts)))

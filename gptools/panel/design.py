@@ -1,0 +1,165 @@
+"""Design a panel for one trait or several, and the models that score it."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import is_classifier
+
+from gptools import ld, models
+from gptools.errors import InputError, examples
+from gptools.genotypes import Genotypes, genome_order
+from gptools.harmonise import check_frequencies, harmonise
+from gptools.models.base import GenomicModel
+from gptools.panel.search import Order, choose
+from gptools.parallel import parallel_map
+from gptools.training import Training
+
+LARGEST_PANEL = 10_000
+
+
+@dataclass(frozen=True)
+class Panel:
+    table: pd.DataFrame
+    """In genome order: marker, chrom, pos, ref, alt, priority, effect, favourable_allele, backup, backup_r2."""
+    models: dict[str, GenomicModel]
+    """For each trait, a model that needs only the panel's markers."""
+
+    @property
+    def markers(self) -> list[str]:
+        """Best first: any first part of the list is the panel of that size."""
+        return self.table.sort_values("priority")["marker"].tolist()
+
+    def predict(self, g: Genotypes) -> Any:
+        """A Series by sample; for a panel of several traits, a DataFrame."""
+        first = next(iter(self.models.values()))
+        harmonised = harmonise(g, first.markers_, first.ploidy_)
+        check_frequencies(harmonised, np.asarray(first.fill_, float))
+        columns = {trait: model.predict(harmonised.genotypes) for trait, model in self.models.items()}
+        return pd.DataFrame(columns, g.samples).squeeze(axis="columns")
+
+
+@dataclass(frozen=True)
+class Design:
+    """Markers in their order of choice, from which a panel of any size up to their number is cut."""
+
+    genotypes: Genotypes
+    teachers: dict[str, Any]
+    """Each trait's all-marker model."""
+    spreads: dict[str, float]
+    order: Order
+    allowed: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        trainings: Mapping[str, Training],
+        size: int,
+        *,
+        include: Iterable[str] = (),
+        exclude: Iterable[str] = (),
+        seed: int = 1,
+    ) -> Design:
+        """The traits share their markers and fill. The first one's samples stand for the lines to come."""
+        g = next(iter(trainings.values())).genotypes
+        forced, banned = g.select(markers=dict.fromkeys(include)).markers.index, pd.Index(list(exclude), dtype="str")
+        if len(both := forced.intersection(banned)):
+            raise InputError(f"Some markers are both to be included and to be excluded: {examples(both)}.")
+        if not max(1, len(forced)) <= size <= LARGEST_PANEL:
+            raise InputError(
+                f"A panel of {size:,} markers cannot be designed: its size is from {max(1, len(forced)):,} "
+                f"(at least the markers to be included) to {LARGEST_PANEL:,}."
+            )
+        allowed = ~g.markers.index.isin(banned)
+        if not allowed.any():
+            raise InputError("Every marker is excluded, so no panel can be designed.")
+
+        teachers = dict(zip(trainings, parallel_map(lambda one: _teacher(one, seed), trainings.values()), strict=True))
+        effects = {trait: _effects(model) for trait, model in teachers.items()}
+        spreads = {trait: _spread(g, values) for trait, values in effects.items()}  # so that every trait counts alike
+        targets = np.hstack([effects[trait] / spreads[trait] for trait in effects])
+        order = choose(g, targets, size, include=g.markers.index.get_indexer(forced), allowed=allowed)
+        return cls(g, teachers, spreads, order, allowed)
+
+    def models(self, size: int) -> dict[str, GenomicModel]:
+        """Each trait's model on the first `size` markers. It agrees with its teacher on the average line."""
+        positions, students = self.order.positions[:size], {}
+        edges = np.cumsum([_effects(teacher).shape[1] for teacher in self.teachers.values()])[:-1]
+        for (trait, teacher), part in zip(
+            self.teachers.items(), np.hsplit(self.order.effects(size), edges), strict=True
+        ):
+            effects, means = part * self.spreads[trait], teacher.means_[positions]
+            if is_classifier(teacher):
+                student = copy.copy(teacher)
+                student.effects_, student.means_ = effects, means
+            else:
+                student = models.RRBLUP()
+                student.effects_, student.penalty_ = effects[:, 0], None
+                student.intercept_ = float(teacher.expected_value_ - means @ student.effects_)
+            student.remember_markers(self.genotypes.take(markers=positions))
+            students[trait] = student
+        return students
+
+    def panel(self, size: int, *, lower_is_better: Iterable[str] = ()) -> Panel:
+        positions, students = self.order.positions[:size], self.models(size)
+        table = self.genotypes.markers.iloc[positions].assign(priority=np.arange(len(positions)) + 1)
+        for number, (trait, model) in enumerate(students.items()):
+            suffix, effects = f"_{trait}" if number else "", _effects(model)
+            if is_classifier(model):
+                table[[f"effect{suffix}_{name}" for name in model.classes_]] = effects
+            else:
+                good = (effects[:, 0] > 0) != (trait in lower_is_better)
+                table[f"effect{suffix}"] = effects[:, 0]
+                table[f"favourable_allele{suffix}"] = table["alt"].fillna("alt").where(good, table["ref"].fillna("ref"))
+        table[["backup", "backup_r2"]] = ld.best_proxies(self.genotypes, positions, self.allowed)
+        return Panel(table.iloc[genome_order(table)].reset_index(), students)
+
+
+def design_panel(
+    g: Genotypes,
+    y: pd.Series | pd.DataFrame,
+    *,
+    size: int = 384,
+    include: Iterable[str] = (),
+    exclude: Iterable[str] = (),
+    lower_is_better: Iterable[str] = (),
+    covariates: Any = None,
+    sample_weight: Any = None,
+    seed: int = 1,
+) -> Panel:
+    """Choose the `size` markers (or all, if there are fewer) that best reproduce an all-marker model of `y`.
+
+    A DataFrame `y` gives one panel for all its traits. `include` and `exclude` name markers that must and must not
+    be on it; `lower_is_better` names the traits whose favourable allele lowers them.
+    """
+    traits = {
+        str(name): values
+        for name, values in (
+            y.items() if isinstance(y, pd.DataFrame) else [(getattr(y, "name", None) or "prediction", y)]
+        )
+    }
+    if len(traits) > 1:
+        g = g.filled(g.select(samples=g.samples.intersection(y.dropna(how="all").index)).filled().fill)
+    extras = {"covariates": covariates, "sample_weight": sample_weight}
+    trainings = {name: Training.of(g, values, **extras) for name, values in traits.items()}
+    design = Design.of(trainings, size, include=include, exclude=exclude, seed=seed)
+    return design.panel(size, lower_is_better=list(lower_is_better))
+
+
+def _teacher(training: Training, seed: int) -> GenomicModel:
+    model = models.GBLUPClassifier() if training.has_classes else models.BayesianRegression(random_state=seed)
+    return model.fit_training(training)
+
+
+def _effects(model: Any) -> np.ndarray:
+    return model.effects_.reshape(len(model.effects_), -1)
+
+
+def _spread(g: Genotypes, effects: np.ndarray) -> float:
+    values = sum(g.map_blocks(lambda block: g.dosages(block).T @ effects[block]), np.zeros((len(g), 1)))
+    return float(np.sqrt(values.var(axis=0).sum())) or 1.0

@@ -1,0 +1,128 @@
+"""Regions of importance (Gill et al. 2022): where the markers that XGBoost gains most from lie together."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from gptools.folds import draw_held_out
+from gptools.genotypes import genome_order
+from gptools.parallel import parallel_map
+from gptools.progress import progress
+from gptools.training import Training
+
+MOST_MARKERS = 50_000
+
+
+def importance(model: Any, training: Training) -> pd.DataFrame:
+    """Fit an XGBoost model, and list the markers that it uses by their mean gain, with positions and alleles.
+
+    No marker is left out for its association, so that agreement with the GWAS means something. Beyond 50,000
+    markers, evenly spaced ones are taken.
+    """
+    markers = training.genotypes.markers
+    if len(markers) > MOST_MARKERS:
+        training = training.on_markers(genome_order(markers)[np.arange(MOST_MARKERS) * len(markers) // MOST_MARKERS])
+    return clone(model).set_params(max_markers=None).fit_training(training).gains().join(markers, on="marker")
+
+
+def top_markers(importance: pd.DataFrame, top: int = 20) -> pd.DataFrame:
+    """The `top` markers by gain; with a `class` column, those of each class."""
+    ranked = importance.sort_values("gain", ascending=False, kind="stable")
+    return ranked.groupby("class").head(top) if "class" in ranked else ranked.head(top)
+
+
+def find_regions(
+    importance: pd.DataFrame, *, top: int = 20, min_markers: int = 3, max_gap: int = 100_000
+) -> pd.DataFrame:
+    """Group the most important markers into regions: chrom, start, end, n_markers, lead_marker, gain.
+
+    A region is a run of at least `min_markers` of the `top` markers on one chromosome, each within `max_gap` base
+    pairs of the next. Each class has its own runs, and those that overlap are merged.
+
+    >>> gains = pd.DataFrame({"marker": list("abcd"), "chrom": "1", "pos": [10, 20, 30, 900], "gain": [1, 3, 2, 9]})
+    >>> find_regions(gains, max_gap=50)
+      chrom  start  end  n_markers lead_marker  gain
+    0     1     10   30          3           b     3
+    """
+    best = top_markers(importance, top).dropna(subset=["chrom", "pos"])
+    best = best.iloc[genome_order(best)].reset_index(drop=True)
+    own = best["class"] if "class" in best else pd.Series(0, best.index)
+    starts_run = ~(best["pos"].astype(float).groupby([own, best["chrom"]]).diff() <= max_gap)
+    run = starts_run.groupby(own).cumsum()
+    best = best[run.groupby([own, run]).transform("size") >= min_markers]
+    region = (~(best["pos"].astype(float).groupby(best["chrom"]).diff() <= max_gap)).cumsum()
+
+    columns = {"chrom": ("chrom", "first"), "start": ("pos", "min"), "end": ("pos", "max")}
+    columns |= {"n_markers": ("marker", "nunique"), "lead_marker": ("marker", "first"), "gain": ("gain", "max")}
+    strongest_first = best.sort_values("gain", ascending=False, kind="stable").groupby(region, sort=False)
+    table = strongest_first.agg(**columns)
+    if "class" in best:
+        table["classes"] = strongest_first["class"].agg(lambda names: ", ".join(map(str, names.unique())))
+    return table.reset_index(drop=True)
+
+
+def overlaps(regions: pd.DataFrame, others: pd.DataFrame, *, slack: int = 0) -> np.ndarray:
+    """Regions x others: whether two stretches (chrom, start, end) come within `slack` base pairs of each other."""
+    start, end = (regions[side].to_numpy(float, na_value=np.nan)[:, None] for side in ("start", "end"))
+    other_start, other_end = (others[side].to_numpy(float, na_value=np.nan) for side in ("start", "end"))
+    same = regions["chrom"].to_numpy(object)[:, None] == others["chrom"].to_numpy(object)
+    return same & (start <= other_end + slack) & (other_start <= end + slack)
+
+
+def overlapping(regions: pd.DataFrame, others: pd.DataFrame, name: str, *, slack: int = 0) -> list[str]:
+    """For each region, the `name` column of the other stretches that it meets, joined by commas."""
+    return [", ".join(others[name][met]) for met in overlaps(regions, others, slack=slack)]
+
+
+def recurrence(
+    regions: pd.DataFrame, model: Any, training: Training, *, resamples: int = 20, seed: int = 1, **rules: int
+) -> np.ndarray:
+    """For each region, the share of fits on random halves of the samples that find a region within a gap of it.
+
+    Halves are drawn in pairs that share no sample (Shah and Samworth 2013), so a region that rests on a few
+    samples cannot recur in more than half. `rules` are those of `find_regions`.
+    """
+    if regions.empty:
+        return np.empty(0)
+
+    def found(number: int) -> np.ndarray:
+        half = draw_held_out(len(training.y), 0.5, groups=training.groups, seed=[seed, number // 2]) == number % 2
+        again = find_regions(
+            importance(clone(model).set_params(random_state=seed + number), training.take(half)), **rules
+        )
+        return overlaps(regions, again, slack=rules.get("max_gap", 100_000)).any(axis=1)
+
+    return np.mean(list(progress(parallel_map(found, range(resamples)), label="Resampling", total=resamples)), axis=0)
+
+
+def reduced_markers(markers: pd.DataFrame, importance: pd.DataFrame, *, top: int = 20, share: float = 0.1) -> pd.Index:
+    """The `share` of `markers` that lie nearest to the top markers, and so in and around the regions.
+
+    Where positions run out or are unknown, the order of gain decides.
+    """
+    best, distance = top_markers(importance, top), np.full(len(markers), np.inf)
+    pos, chromosomes = markers["pos"].to_numpy(float, na_value=np.nan), markers.groupby("chrom").indices
+    for chrom, place in best[["chrom", "pos"]].dropna().itertuples(index=False):
+        on = chromosomes[chrom]
+        distance[on] = np.fmin(distance[on], np.abs(pos[on] - place))
+    distance[markers.index.isin(best["marker"])] = -1
+    gain = importance.groupby("marker")["gain"].max().reindex(markers.index, fill_value=0).to_numpy()
+    count = max(round(share * len(markers)), best["marker"].nunique(), 1)
+    return markers.index[np.sort(np.lexsort((-gain, distance))[:count])]
+
+
+def trait_direction(training: Training, markers: pd.Series) -> np.ndarray:
+    """What each marker's alt allele goes with: a higher or a lower value, or the class that has the most of it."""
+    g = training.genotypes.select(markers=markers)
+    centred = g.dosages(centre=g.means)
+    if not training.has_classes:
+        return np.where(centred @ training.adjusted().y > 0, "higher", "lower")
+    return pd.DataFrame(centred.T).groupby(training.y).mean().idxmax().to_numpy()
+
+
+def genes_within(regions: pd.DataFrame, genes: pd.DataFrame) -> pd.DataFrame:
+    """The genes that reach into each region, which is named by its lead marker."""
+    region, gene = np.nonzero(overlaps(regions, genes))
+    return genes.iloc[gene].reset_index(drop=True).assign(region=regions["lead_marker"].to_numpy()[region])
