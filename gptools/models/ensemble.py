@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
+from scipy.special import betaincinv, softmax
 
 from gptools.models.base import GenomicRegressor
 from gptools.models.bayes import large_effects
@@ -12,21 +12,25 @@ from gptools.models.spectrum import check_size
 from gptools.parallel import parallel_map
 from gptools.training import Training
 
-# The Dirichlet prior on the weights
-PRIOR = {"GBLUP": 1.0, "BayesianRegression": 0.5, "RKHS": 0.5, "RKHS with large effects": 0.5}
-PRIOR_DRAWS = 20_000
+MEMBERS = ("GBLUP", "BayesianRegression", "RKHS", "RKHS with large effects")
+
+# The weights follow from two shares, whose Beta priors both have the mean 0.4, so GBLUP starts with the most.
+KERNEL_PRIOR = (0.2, 0.3)  # U-shaped: RKHS holds the kinship already, so the data mostly have to say yes or no.
+LARGE_EFFECT_PRIOR = (2.0, 3.0)  # Bell-shaped: large effects are often found by luck, and hedging them pays.
+QUANTILES = (np.arange(60) + 0.5) / 60
 
 
-def stack(errors: np.ndarray, prior: np.ndarray, groups: np.ndarray | None = None) -> np.ndarray:
-    """The posterior mean of the weights of models, given their held-out `errors` as models x samples.
+def stack(errors: np.ndarray, groups: np.ndarray | None = None) -> np.ndarray:
+    """The posterior mean of the weights of the `MEMBERS`, given their held-out `errors` as members x samples.
 
     This is stacking (Breiman 1996), averaged over all weights instead of optimised, so that weak evidence leaves
-    them near the Dirichlet `prior`. Evidence that rests on a few samples or groups counts for less.
+    them near the prior. Evidence that rests on a few samples or groups counts for less.
     """
-    candidates = np.random.default_rng(0).dirichlet(prior, PRIOR_DRAWS)
+    kernel, large = (betaincinv(*prior, QUANTILES) for prior in (KERNEL_PRIOR, LARGE_EFFECT_PRIOR))
+    candidates = np.kron(np.column_stack([1 - kernel, kernel]), np.column_stack([1 - large, large]))
     losses = np.einsum("ck,ck->c", candidates @ (errors @ errors.T), candidates)
     if losses.min() <= 0:
-        return prior / prior.sum()
+        return candidates.mean(axis=0)
     return softmax(-_effective_samples(errors, groups) / 2 * np.log(losses)) @ candidates
 
 
@@ -41,7 +45,7 @@ def _effective_samples(errors: np.ndarray, groups: np.ndarray | None) -> float:
 
 
 def members(training: Training, seed: int | None) -> list[Solution]:
-    """The models of `PRIOR`, in its order."""
+    """The fits of the `MEMBERS`, in their order."""
     check_size(training)
     training.kinship  # noqa: B018  Made here on all cores, not twice on one each.
 
@@ -73,8 +77,8 @@ class Ensemble(GenomicRegressor, KernelScore):
     def _fit(self, training: Training) -> None:
         solutions = members(training, self.random_state)
         errors = np.array([solution.errors for solution in solutions]) * np.sqrt(training.weight)
-        shares = stack(errors, np.array(list(PRIOR.values())), training.groups)
-        self.shares_ = dict(zip(PRIOR, shares.tolist(), strict=True))
+        shares = stack(errors, training.groups)
+        self.shares_ = dict(zip(MEMBERS, shares.tolist(), strict=True))
         # The members have one form and one bandwidth, so their average is one model of that form.
         fields = zip(*(vars(solution).values() for solution in solutions), strict=True)
         average = Solution(*(shares @ np.array(field) for field in fields))
