@@ -116,14 +116,14 @@ def test_repeats_share_one_compiled_loop_and_threads_change_nothing(population, 
     assert network_training._trainer.cache_info().misses == compiled
 
 
-def test_the_machines_cores_change_nothing():
+def test_the_machines_cores_and_jaxs_cache_change_nothing(tmp_path):
     """A network large enough for XLA to spread its sums over a pool, which PJRT_NPROC sizes."""
     script = (
         "import numpy as np; from gptools.models import Network;"
         "x = np.random.default_rng(1).integers(3, size=(64, 3000));"
         "print(Network('gill_cnn', epochs=2).fit(x, x[:, 0]).predict(x).tolist())"
     )
-    environment = os.environ | {"PJRT_NPROC": str(os.cpu_count() + 14)}
+    environment = os.environ | {"PJRT_NPROC": str(os.cpu_count() + 14), "JAX_COMPILATION_CACHE_DIR": str(tmp_path)}
     elsewhere = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, check=True)
     x = np.random.default_rng(1).integers(3, size=(64, 3000))
     assert json.loads(elsewhere.stdout) == Network("gill_cnn", epochs=2).fit(x, x[:, 0]).predict(x).tolist()
@@ -184,9 +184,8 @@ def test_estimator_checks(kind, monkeypatch):
     monkeypatch.setattr(kind, "_design", lambda self: Design(**vars(design(self)) | {"n_inputs": N_MARKERS}))
     reason = "a weight scales a sample's loss; repeating the sample also changes the batches and the held-out set"
     failing = {"check_sample_weight_equivalence_on_dense_data": reason}
-    check_estimator(
-        kind(epochs=10, learning_rate=standard().learning_rate), expected_failed_checks=failing, on_skip=None
-    )
+    model = kind(**STANDARD_SETTINGS["gmstool_dnn"] | {"epochs": 5})
+    check_estimator(model, expected_failed_checks=failing, on_skip=None)
 
 
 @pytest.mark.parametrize("setting", [{"architecture": "rnn"}, {"epochs": 0}, {"batch_size": 1}, {"l1": -1}])

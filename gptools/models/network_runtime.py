@@ -11,9 +11,9 @@ from contextlib import contextmanager
 from typing import Any
 
 _POOL_SIZE_VARIABLE = "PJRT_NPROC"
-_CPU_OPTIONS = {
+_CPU_OPTIONS: dict[str, Any] = {
     "xla_backend_optimization_level": 1,  # As fast to run as the default, and a third quicker to compile.
-    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",  # It would cut the loops to suit this machine.
 }
 
 _lock = threading.Lock()
@@ -28,20 +28,29 @@ class Compiled:
         from jax.experimental.serialize_executable import serialize
 
         with jax.default_matmul_precision("highest"):  # A GPU would otherwise round its products to 10 bits.
-            lowered = jax.jit(function).lower(*examples)
-        if jax.default_backend() == "cpu":
-            self._code, self._loaded = serialize(lowered.compile(_CPU_OPTIONS)), {}
-        else:
-            self._loaded = {None: lowered.compile()}
+            self._traced = jax.jit(function).trace(*examples)
+        self._loaded: dict[Any, Callable[..., Any]] = {}
+        # Code that comes from JAX's cache on disk cannot be serialised again; there each client loads it itself.
+        copied = jax.default_backend() == "cpu" and not jax.config.values["jax_compilation_cache_dir"]
+        self._code = serialize(self._traced.lower().compile(_CPU_OPTIONS)) if copied else None
 
     def on(self, device: Any) -> Callable[..., Any]:
         """The function as it runs on a device from `borrowed_device`."""
-        from jax.experimental.serialize_executable import deserialize_and_load
-
         client = device and device.client
         if client not in self._loaded:
-            self._loaded[client] = deserialize_and_load(*self._code, backend=client, execution_devices=[device])
+            with _lock:
+                self._loaded[client] = self._loaded.get(client) or self._load(device)
         return self._loaded[client]
+
+    def _load(self, device: Any) -> Callable[..., Any]:
+        import jax
+        from jax.experimental.serialize_executable import deserialize_and_load
+
+        if self._code:
+            code, inputs, outputs = self._code
+            return deserialize_and_load(code, inputs, outputs, backend=device.client, execution_devices=[device])
+        with jax.default_device(device):
+            return self._traced.lower().compile(device and _CPU_OPTIONS)
 
 
 @contextmanager
@@ -66,7 +75,8 @@ def _one_thread_device() -> Any:
     before = os.environ.get(_POOL_SIZE_VARIABLE)
     os.environ[_POOL_SIZE_VARIABLE] = "1"  # The only way that XLA offers.
     try:
-        return make_cpu_client(asynchronous=False, num_devices=1).devices()[0]
+        client: Any = make_cpu_client(asynchronous=False, num_devices=1)
+        return client.devices()[0]
     finally:
         del os.environ[_POOL_SIZE_VARIABLE]
         os.environ.update({_POOL_SIZE_VARIABLE: before} if before else {})

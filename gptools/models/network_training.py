@@ -79,7 +79,7 @@ def train(
             if not np.isfinite(training_loss):
                 raise InputError("The network's loss overflowed. Standardise the trait or lower the learning rate.")
             if validation is not None:
-                validation_loss = network.evaluate(*state[:2], validation, device)[1]
+                validation_loss = network.evaluate(state[0], state[1], validation, device)[1]
             history.append((epoch, training_loss, validation_loss))
             if validation is None or validation_loss < best_loss:
                 best, best_loss, best_epoch = state, validation_loss, epoch

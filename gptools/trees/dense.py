@@ -48,13 +48,14 @@ class Workspace(NamedTuple):
     rows: np.ndarray
     """Two lists of samples, in which a node is a range. A split copies its range from one to the other."""
     pending: np.ndarray
-    """A stack of nodes that wait to be split."""
+    """A stack of nodes that wait to be split; `grow` names the fields where it takes one off."""
     sums: np.ndarray
     """For each place in the stack: tiles x (weights, weighted phenotypes) x lanes."""
     gains: np.ndarray
     tickets: np.ndarray
     """For each cut, a random number that the cuts of its column share."""
     numbers: np.ndarray
+    """0, 1, 2, ... for each cut."""
 
 
 @numba.njit(cache=True, nogil=True)
@@ -107,7 +108,7 @@ def grow(
     n_tiles, n_samples, _ = tiles.shape
     n_train = len(counts)
     grow_all = n_samples == n_train
-    cut_bits = 1
+    cut_bits = 1  # A mask that holds any cut's number.
     while cut_bits < n_tiles * LANES:
         cut_bits = 2 * cut_bits + 1
 
@@ -126,7 +127,7 @@ def grow(
     if n_train <= min_node_size:
         return n_nodes
     for tile in range(n_tiles):
-        _sum_right(tiles, tile, bagged, rows, 0, 0, in_bag, sums, 2 * tile)
+        _sum_right(tiles, tile, bagged, rows, np.uint64(0), 0, in_bag, sums, 2 * tile)
     _put(pending, 0, (0, 0, 0, in_bag, n_train, n_samples, n_train, weight, total))
 
     top = 0
@@ -144,28 +145,29 @@ def grow(
         top -= 1
         if best == 0:
             continue
-        tile, lane = np.uint64(cut // LANES), np.uint64(cut % LANES)
-        at = np.uint64(place * LANES) + tile * np.uint64(2 * LANES) + lane
+        cut_tile, lane = np.uint64(cut // LANES), np.uint64(cut % LANES)
+        at = np.uint64(place * LANES) + cut_tile * np.uint64(2 * LANES) + lane
         right_weight, right_total = np.int64(sums[at]), np.int64(sums[at + np.uint64(LANES)])
         left_mean, right_mean = (total - right_total) / (weight - right_weight), right_total / right_weight
         if abs(left_mean - right_mean) < SAME_MEAN:
             continue
 
+        # Without a branch: a sample is written at both ends, and the end of its side (0 or -1) moves on.
         here, there = np.uint64(source), np.uint64(1 - source)
         middle, last, right_draws = start, end - 1, 0
         for row in range(np.uint64(start), np.uint64(end)):
             sample = rows[here, row]
-            side = np.int64(tiles[tile, sample, lane])
+            side = np.int64(tiles[cut_tile, sample, lane])
             rows[there, np.uint64(middle)] = rows[there, np.uint64(last)] = sample
             middle, last, right_draws = middle + 1 + side, last + side, right_draws + (counts[sample] & side)
         valid_middle, last = valid_start, valid_end - 1
-        means = (np.float32(right_mean), np.float32(left_mean))
+        on_left, on_right = np.float32(left_mean), np.float32(right_mean)
         for row in range(np.uint64(valid_start), np.uint64(valid_end)):
             sample = rows[here, row]
-            side = np.int64(tiles[tile, sample, lane])
+            side = np.int64(tiles[cut_tile, sample, lane])
             rows[there, np.uint64(valid_middle)] = rows[there, np.uint64(last)] = sample
             valid_middle, last = valid_middle + 1 + side, last + side
-            prediction[sample] = means[0] * np.float32(-side) + means[1] * np.float32(1 + side)
+            prediction[sample] = on_right * np.float32(-side) + on_left * np.float32(1 + side)
 
         child = n_nodes
         n_nodes += 2
@@ -179,18 +181,18 @@ def grow(
         small, large = (left, right) if middle - start < end - middle else (right, left)
         split_small, split_large = _splits(small, min_node_size, grow_all), _splits(large, min_node_size, grow_all)
         if split_large:
-            for tile_ in range(n_tiles):
-                own = place + 2 * tile_
+            for tile in range(n_tiles):
+                own = place + 2 * tile
                 weights, totals = _sum_right(
-                    tiles, tile_, bagged, rows, there, small[2], small[3], sums, own + 2 * n_tiles
+                    tiles, tile, bagged, rows, there, small[2], small[3], sums, own + 2 * n_tiles
                 )
                 store(sums, own, load(sums, own) - weights)
                 store(sums, own + 1, load(sums, own + 1) - totals)
             top += 1
             _put(pending, top, large)
         elif split_small:
-            for tile_ in range(n_tiles):
-                _sum_right(tiles, tile_, bagged, rows, there, small[2], small[3], sums, place + 2 * tile_)
+            for tile in range(n_tiles):
+                _sum_right(tiles, tile, bagged, rows, there, small[2], small[3], sums, place + 2 * tile)
         _put(pending, top + 1, small)
         top += split_small
     return n_nodes
@@ -220,7 +222,7 @@ def _sum_right(
     tile: int,
     bagged: np.ndarray,
     rows: np.ndarray,
-    source: int,
+    source: np.uint64,
     start: int,
     end: int,
     sums: np.ndarray,
@@ -241,7 +243,7 @@ def _sum_right(
 
 @numba.njit(inline="always")
 def _score_cuts(sums: np.ndarray, place: int, n_tiles: int, weight: int, total: int, gains: np.ndarray) -> int:
-    """Store a multiple of each cut's fall in the sum of squares, and return the largest. Left and right may swap."""
+    """Store a multiple of each cut's fall in the sum of squares, and return the largest. Mirrored cuts tie."""
     best = repeat(0)
     for tile in range(n_tiles):
         weights, totals = load(sums, place + 2 * tile), load(sums, place + 2 * tile + 1)

@@ -15,6 +15,8 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 LANES = 32
 
+_intrinsic: Callable[..., Any] = intrinsic  # numba's own annotation counts the typing context as an argument.
+
 
 class Lanes(types.Type):
     def __init__(self, dtype: types.Type) -> None:
@@ -38,7 +40,7 @@ def _row_pointer(context: Any, builder: Any, kind: types.Array, array: Any, row:
     return builder.bitcast(builder.gep(data, [builder.mul(row, row.type(LANES))]), vector.as_pointer())
 
 
-@intrinsic
+@_intrinsic
 def load(_: Any, array: Any, row: Any) -> Any:
     """One row of a contiguous int8 or int32 array, taken as rows of `LANES`."""
 
@@ -48,7 +50,7 @@ def load(_: Any, array: Any, row: Any) -> Any:
     return _INTS(array, types.int64), build
 
 
-@intrinsic
+@_intrinsic
 def store(_: Any, array: Any, row: Any, values: Any) -> Any:
     """Write one row of a contiguous int32 array."""
 
