@@ -116,7 +116,8 @@ def _precision(genetic: np.ndarray, noise: np.ndarray, fixed: np.ndarray) -> tup
 def _prior(offset: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
     """The priors' log density, slope and curvature, at an offset from their mode."""
     shares = np.exp(offset[:3]) / np.exp(offset[:3]).sum()
-    curvature = np.diag([1e-3, 1e-3, 1e-3, BANDWIDTH_LOG_SD**-2])  # The floor keeps a flat likelihood solvable.
+    # Where the prior holds a variance off zero, the likelihood bends by this much more than its average information.
+    curvature = np.diag([SHARE_PRIOR, SHARE_PRIOR, SHARE_PRIOR, BANDWIDTH_LOG_SD**-2])
     curvature[:3, :3] += 3 * SHARE_PRIOR * (np.diag(shares) - np.outer(shares, shares))
     slope = np.append(SHARE_PRIOR * (1 - 3 * shares), -offset[3] / BANDWIDTH_LOG_SD**2)
     return SHARE_PRIOR * np.log(shares).sum() - (offset[3] / BANDWIDTH_LOG_SD) ** 2 / 2, slope, curvature
