@@ -11,7 +11,9 @@ from typing import Any
 
 import pandas as pd
 
-ONE_THREAD = {name: "1" for name in ("GPTOOLS_CORES", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")}
+import gptools
+
+ONE_THREAD = dict.fromkeys(("GPTOOLS_CORES", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
 def shared() -> Path:
@@ -42,3 +44,11 @@ def run_r(script: str, *arguments: object) -> str:
 
 def show(rows: list[dict[str, Any]]) -> None:
     print(pd.DataFrame(rows).to_string(index=False, float_format="{:.4g}".format), flush=True)
+
+
+def rice_height() -> tuple[gptools.Genotypes, pd.Series, pd.Index, pd.Series]:
+    """The reference's genotypes, training heights, GWAS ranking and folds."""
+    folder = shared() / "reference/rice_height"
+    samples = pd.read_csv(folder / "samples.tsv", sep="\t", dtype={"sample": str}, index_col="sample").query("fold > 0")
+    ranking = pd.Index(pd.read_csv(folder / "gwas_mlm.tsv.gz", sep="\t").sort_values("p", kind="stable")["marker"])
+    return gptools.read_genotypes(folder / "filled.bed"), samples["height"], ranking, samples["fold"]

@@ -16,7 +16,7 @@ def shap_values(model: Any, g: Genotypes) -> np.ndarray:
     """Samples x markers (x classes): each marker's part in how far a prediction lies from a common baseline.
 
     They are exact for linear models and trees. For kernels and networks they are Aumann-Shapley values, also called
-    integrated gradients, from the average training line. Classifiers other than forests are explained on the logits.
+    integrated gradients, from the average training line. XGBoost and networks explain classes on the logits.
     """
     if hasattr(model, "explain"):
         return model.explain(g)

@@ -34,9 +34,10 @@ class Harmonised:
 
     def describe(self) -> str:
         actions = "; ".join(f"{action} ({count:,})" for action, count in self.audit["action"].value_counts().items())
+        notes = "".join(f" On reading: {note} ({count:,})." for note, count in self.genotypes.notes.items())
         return (
             f"The genotypes cover {self.coverage:.1%} of the model's {len(self.audit):,} markers: {actions}. "
-            f"{self.n_dropped:,} other markers were dropped."
+            f"{self.n_dropped:,} other markers were dropped.{notes}"
         )
 
 
@@ -66,7 +67,10 @@ def harmonise(g: Genotypes, markers: pd.DataFrame, ploidy: int, *, min_coverage:
     filled when those are mixed.
     """
     if g.ploidy != ploidy:
-        raise InputError(f"The model was fitted at ploidy {ploidy}, but these genotypes have ploidy {g.ploidy}.")
+        raise InputError(
+            f"The model was fitted at ploidy {ploidy}, but these genotypes have ploidy {g.ploidy}. "
+            f"If they are a matrix that merely lacks the largest dosage, read it with ploidy={ploidy}."
+        )
     rows = _match(g.markers, markers)
     found = g.markers.iloc[np.maximum(rows, 0)].reset_index().set_axis(markers.index)
     found = found.where(pd.Series(rows >= 0, markers.index), axis=0)
@@ -74,7 +78,9 @@ def harmonise(g: Genotypes, markers: pd.DataFrame, ploidy: int, *, min_coverage:
     usable = ~np.isin(action, [ABSENT, CONFLICT, AMBIGUOUS])
     source = _Recoded(g, np.where(usable, rows, -1), np.isin(action, [SWAPPED, BOTH]))
     audit = markers[["ref", "alt"]].join(found[["marker", "ref", "alt"]].add_prefix("file_")).assign(action=action)
-    result = Harmonised(Genotypes(source, g.samples, markers, ploidy), audit, len(g.markers) - int(usable.sum()))
+    result = Harmonised(
+        Genotypes(source, g.samples, markers, ploidy, g.notes), audit, len(g.markers) - int(usable.sum())
+    )
 
     if (conflicts := int((action == CONFLICT).sum())) > max(2, MOST_CONFLICTS * (rows >= 0).sum()):
         raise InputError(

@@ -16,7 +16,11 @@ def _routine(name: str, n_arguments: int) -> Any:
 
 def _call(name: str, *arguments: np.ndarray | str | int | float) -> None:
     """Call a routine whose last argument is INFO. Fortran sees the transpose of a C-ordered array."""
-    scalars = {int: ctypes.c_int, float: ctypes.c_double, str: lambda letter: ctypes.c_char(letter.encode())}
+    scalars: dict[type, Any] = {
+        int: ctypes.c_int,
+        float: ctypes.c_double,
+        str: lambda letter: ctypes.c_char(letter.encode()),
+    }
     info = ctypes.c_int()
     pointers = [a.ctypes.data if isinstance(a, np.ndarray) else ctypes.byref(scalars[type(a)](a)) for a in arguments]
     _routine(name, len(pointers) + 1)(*pointers, ctypes.byref(info))

@@ -5,10 +5,12 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
+from scipy.special import stdtrit
 
 KEYS = ["model", "marker_set", "n_markers", "split", "score_kind"]
 BASELINE = ("GBLUP", "all")
-RESAMPLES = 1000
+RESAMPLES = 400
+LIMITS = {"r": (-1, 1), "r_within_groups": (-1, 1), "accuracy": (0, 1), "balanced_accuracy": (0, 1)}
 FEWEST_UNITS = 10  # Resampling fewer groups than this gives intervals that mean little; samples are resampled instead.
 
 # A metric takes counts (resamples x samples) and one model's rows, and gives a value for each resample.
@@ -38,27 +40,32 @@ def score(held_out: pd.DataFrame, *, seed: int = 1) -> pd.DataFrame:
     rows = []
     for key, own in held_out.groupby(KEYS, sort=False):
         own = own.sort_values("sample")
-        counts = _resample(own["unit"].to_numpy(), seed)
+        counts, n_units = _resample(own["unit"].to_numpy(), seed)
         values = {name: metric(counts, own) for name, metric in metrics.items()}
         baseline = baselines[baselines["split"] == own["split"].iloc[0]].sort_values("sample")
         if key[-1] == "accuracy" and baseline["sample"].tolist() == own["sample"].tolist():
             values[f"{headline}_minus_gblup"] = values[headline] - metrics[headline](counts, baseline)
         for name, value in values.items():
-            drawn = value[1:][np.isfinite(value[1:])]
-            low, high = np.quantile(drawn, [0.025, 0.975]) if len(drawn) else (np.nan, np.nan)
             if np.isfinite(value[0]) or name == headline:
-                rows.append((*key, len(own), name, value[0], low, high))
+                rows.append((*key, len(own), name, value[0], *_interval(name, value, n_units)))
     return pd.DataFrame(rows, columns=[*KEYS, "n", "metric", "value", "low", "high"])
 
 
-def _resample(units: np.ndarray, seed: int) -> np.ndarray:
-    """How often each sample is drawn in each resample; the first row is the data as it is."""
+def _interval(metric: str, values: np.ndarray, n_units: int) -> np.ndarray:
+    """A t interval on the resamples' spread. Their percentiles would be skewed: resampled folds lose groups."""
+    drawn = values[1:][np.isfinite(values[1:])]
+    margin = stdtrit(n_units - 1, 0.975) * drawn.std() if len(drawn) else np.nan
+    return np.clip([values[0] - margin, values[0] + margin], *LIMITS.get(metric, (-np.inf, np.inf)))
+
+
+def _resample(units: np.ndarray, seed: int) -> tuple[np.ndarray, int]:
+    """How often each sample is drawn in each resample, the first being the data as it is; and the number of units."""
     unit, names = pd.factorize(units)
     if len(names) < FEWEST_UNITS:
         unit = np.arange(len(units))
     size = unit.max() + 1
     drawn = np.random.default_rng(seed).multinomial(size, np.full(size, 1 / size), RESAMPLES)
-    return np.vstack([np.ones(size), drawn])[:, unit]
+    return np.vstack([np.ones(size), drawn])[:, unit], size
 
 
 def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:

@@ -6,13 +6,15 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from gptools import ld
 from gptools.folds import draw_held_out
-from gptools.genotypes import genome_order
+from gptools.genotypes import Genotypes, genome_order
 from gptools.parallel import parallel_map
 from gptools.progress import progress
 from gptools.training import Training
 
 MOST_MARKERS = 50_000
+PAPERS_GAP = 100_000
 
 
 def importance(model: Any, training: Training) -> pd.DataFrame:
@@ -27,6 +29,11 @@ def importance(model: Any, training: Training) -> pd.DataFrame:
     return clone(model).set_params(max_markers=None).fit_training(training).gains().join(markers, on="marker")
 
 
+def gap_from_ld(g: Genotypes) -> int:
+    """Twice the distance over which LD decays, as two markers can tag a locus from either side; at least 100 kb."""
+    return max(PAPERS_GAP, 2 * (ld.decay_distance(g) or 0))
+
+
 def top_markers(importance: pd.DataFrame, top: int = 20) -> pd.DataFrame:
     """The `top` markers by gain; with a `class` column, those of each class."""
     ranked = importance.sort_values("gain", ascending=False, kind="stable")
@@ -34,7 +41,7 @@ def top_markers(importance: pd.DataFrame, top: int = 20) -> pd.DataFrame:
 
 
 def find_regions(
-    importance: pd.DataFrame, *, top: int = 20, min_markers: int = 3, max_gap: int = 100_000
+    importance: pd.DataFrame, *, top: int = 20, min_markers: int = 3, max_gap: int = PAPERS_GAP
 ) -> pd.DataFrame:
     """Group the most important markers into regions: chrom, start, end, n_markers, lead_marker, gain.
 
@@ -92,9 +99,10 @@ def recurrence(
         again = find_regions(
             importance(clone(model).set_params(random_state=seed + number), training.take(half)), **rules
         )
-        return overlaps(regions, again, slack=rules.get("max_gap", 100_000)).any(axis=1)
+        return overlaps(regions, again, slack=rules.get("max_gap", PAPERS_GAP)).any(axis=1)
 
-    return np.mean(list(progress(parallel_map(found, range(resamples)), label="Resampling", total=resamples)), axis=0)
+    fits = progress(parallel_map(found, range(resamples)), label="Resampling", total=resamples)
+    return np.array(list(fits)).mean(axis=0)
 
 
 def reduced_markers(markers: pd.DataFrame, importance: pd.DataFrame, *, top: int = 20, share: float = 0.1) -> pd.Index:

@@ -15,8 +15,6 @@ from gptools.training import Training
 from gptools.trees.draws import draw_bootstrap
 from gptools.trees.nodes import Nodes
 
-pytestmark = pytest.mark.filterwarnings("ignore:The set_.* function will be deprecated")  # on importing shap
-
 
 @pytest.fixture(scope="module")
 def g():
@@ -36,7 +34,6 @@ def numbers(model, x):
     return model.predict_proba(x) if hasattr(model, "classes_") else model.predict(x)
 
 
-@pytest.mark.filterwarnings("ignore:invalid value encountered in cast")  # scikit-learn's, as it refuses y = inf
 @pytest.mark.parametrize("kind", [RandomForest, RandomForestClassifier])
 def test_estimator_checks(kind):
     reason = "a weight scales a sample in the sums; it does not make the bootstrap draw it more often"

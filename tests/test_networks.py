@@ -175,7 +175,6 @@ def test_classes_from_a_handful_of_one_hot_markers(g, tmp_path):
     assert model.history_["validation_loss"].isna().all()
 
 
-@pytest.mark.filterwarnings("ignore:invalid value encountered in cast")  # scikit-learn's, as it refuses y = inf
 @pytest.mark.parametrize("kind", [Network, NetworkClassifier])
 def test_estimator_checks(kind, monkeypatch):
     """The checks use a dozen widths. Zeros bring them all to one, which spares a compilation for each."""

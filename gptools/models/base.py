@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils import Tags
+from sklearn.utils import Tags, assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
@@ -62,7 +62,7 @@ class GenomicModel(BaseEstimator, ABC):
     def view(self, X: Any) -> Genotypes:
         """`X` as the model sees it: its own markers, with its own fill values."""
         check_is_fitted(self)
-        if not isinstance(X, Genotypes):
+        if not isinstance(X, Genotypes) or self._fitted_without_names(X):
             return replace(self._wrap(X, reset=False), markers=self.markers_, ploidy=self.ploidy_).filled(self.fill_)
         if X.ploidy == self.ploidy_ and X.markers.equals(self.markers_):
             return X.filled(self.fill_)
@@ -70,6 +70,11 @@ class GenomicModel(BaseEstimator, ABC):
         if harmonised.coverage < 1:
             warnings.warn(harmonised.describe(), stacklevel=3)
         return harmonised.genotypes.filled(self.fill_)
+
+    def _fitted_without_names(self, g: Genotypes) -> bool:
+        """After a fit to an array, the markers are known only by their order."""
+        own = self.markers_.index
+        return own[0] == "0" and "0" not in g.markers.index and own.equals(pd.RangeIndex(len(own)).astype("str"))
 
     def _wrap(self, X: Any, *, reset: bool) -> Genotypes:
         values = validate_data(self, X, reset=reset, dtype=np.float32, ensure_all_finite="allow-nan")
@@ -116,6 +121,7 @@ class GenomicClassifier(ClassifierMixin, GenomicModel):
         return self.classes_[best]
 
     def _target(self, training: Training) -> Training:
+        assert_all_finite(training.y, input_name="y")
         check_classification_targets(training.y)
         self.classes_, codes = np.unique(training.y, return_inverse=True)
         return training.but(y=codes)

@@ -7,7 +7,8 @@ from gptools import models
 
 Settings = Literal["standard", "paper"]
 
-FOR_IMPORTANCE = {"learning_rate": 0.05, "n_estimators": 60, "max_depth": 3, "subsample": 0.7, "colsample_bytree": 0.3}
+# Slow learning keeps a marker's mean gain from fading as the trees use it up.
+FOR_IMPORTANCE = {"learning_rate": 0.02, "n_estimators": 60, "max_depth": 2, "subsample": 0.8, "colsample_bytree": 0.6}
 
 
 def gmstool_models(

@@ -1,5 +1,6 @@
 """A fitted model as a folder of `manifest.json` and `weights.npz`. Loading it runs no code from the folder."""
 
+import hashlib
 import json
 import zipfile
 from collections.abc import Mapping
@@ -54,7 +55,7 @@ def save_model(
     with atomic(folder) as draft:
         draft.mkdir()
         np.savez_compressed(draft / WEIGHTS, allow_pickle=False, **arrays)
-        manifest["weights_sha256"] = sha256(draft / WEIGHTS)
+        manifest["checksum"] = _checksum(manifest, draft)
         entries = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in manifest.items())
         (draft / MANIFEST).write_text("{\n" + ",\n".join(entries) + "\n}\n", encoding="utf-8")
 
@@ -71,8 +72,8 @@ def load_model(folder: str | PathLike[str]) -> GenomicModel:
                 f"{folder} has model format {manifest['format_version']}, and this gptools reads formats up to "
                 f"{FORMAT_VERSION}. Upgrade gptools."
             )
-        if sha256(folder / WEIGHTS) != manifest["weights_sha256"]:
-            raise ValueError(f"{WEIGHTS} does not match its checksum")
+        if _checksum(manifest, folder) != manifest["checksum"]:
+            raise ValueError("its files do not match their checksum")
         columns = manifest["markers"]
         markers = marker_table(columns["marker"], **{name: columns[name] for name in ("chrom", "pos", "ref", "alt")})
         empty = np.empty((len(markers), 0), np.int8)
@@ -90,6 +91,12 @@ def load_model(folder: str | PathLike[str]) -> GenomicModel:
 
 def can_be_saved(model: Any) -> bool:
     return isinstance(model, GenomicModel) and type(model).__name__ in models.KINDS
+
+
+def _checksum(manifest: Mapping[str, Any], folder: Path) -> str:
+    """Covers the weights and all that a prediction depends on in the manifest, however that is laid out."""
+    content = [manifest[key] for key in ("ploidy", "model", "extras", "markers")], sha256(folder / WEIGHTS)
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
 def _holds_only_a_model(folder: Path) -> bool:

@@ -94,13 +94,13 @@ class Design:
             self.teachers.items(), np.hsplit(self.order.effects(size), edges), strict=True
         ):
             effects, means = part * self.spreads[trait], teacher.means_[positions]
+            intercept = teacher.intercept_ + teacher.means_ @ teacher.effects_ - means @ effects
             if is_classifier(teacher):
                 student = copy.copy(teacher)
-                student.effects_, student.means_ = effects, means
+                student.effects_, student.intercept_, student.means_ = effects, intercept, means
             else:
                 student = models.RRBLUP()
-                student.effects_, student.penalty_ = effects[:, 0], None
-                student.intercept_ = float(teacher.expected_value_ - means @ student.effects_)
+                student.effects_, student.intercept_, student.penalty_ = effects[:, 0], intercept.item(), None
             student.remember_markers(self.genotypes.take(markers=positions))
             students[trait] = student
         return students

@@ -33,8 +33,11 @@ def learning_curves(histories: Mapping[str, pd.DataFrame]) -> Figure:
         for column, label in (("training_loss", "training"), ("validation_loss", "held back for stopping")):
             if history[column].notna().any():
                 ax.plot(history["epoch"], history[column], label=label)
-        ax.set(title=name, xlabel="Epoch", ylabel="Loss", yscale="log")
-        plain_log_axis(ax.yaxis)
+        ax.set(title=name, xlabel="Epoch", ylabel="Loss")
+        ax.locator_params(axis="x", integer=True)
+        if history["training_loss"].max() > 100 * history["training_loss"].min():
+            ax.set(yscale="log")
+            plain_log_axis(ax.yaxis)
     axes[0].legend()
     return drawn
 

@@ -51,7 +51,7 @@ def accuracy_table(metrics: pd.DataFrame, split: str = "test") -> pd.DataFrame:
 def papers_table(metrics: pd.DataFrame) -> pd.DataFrame:
     """Gill et al.'s table: their metric for their four models, and the trees' differences from the networks' mean."""
     metric = next(name for name in ("accuracy", "rmse_percent", "rmse") if (metrics["metric"] == name).any())
-    rows = metrics[(metrics["metric"] == metric) & metrics["split"].isin(["cv", "test"])]
+    rows = metrics[(metrics["metric"] == metric) & metrics["split"].isin(["cv", "test"])].query("marker_set != 'none'")
     table = rows.pivot_table(index=["marker_set", "split"], columns="model", values="value", sort=False)
     table = table[[name for name in ("XGBoost", "RF", "CNN", "DNN", "GBLUP") if name in table]]
     if networks := [name for name in ("CNN", "DNN") if name in table]:

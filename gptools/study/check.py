@@ -7,6 +7,7 @@ import pandas as pd
 from gptools import qc
 from gptools.errors import InputError, examples
 from gptools.genotypes import chromosome_order
+from gptools.study.estimate import time_notice
 from gptools.study.inputs import Study
 from gptools.study.markers import imported_gwas, listed_markers, study_genes
 from gptools.study.phenotypes import trait_phenotypes
@@ -62,6 +63,8 @@ def describe_study(study: Study, faults: list[str]) -> Iterator[str]:
         except InputError as error:
             faults.append(trait)
             yield f"  {trait}: FAULT. {error}"
+    if p.model_settings == "paper":
+        yield "\n" + time_notice(study, len(study.traits), STAGES)
 
 
 def _genotypes(study: Study) -> Iterator[str]:
@@ -87,7 +90,7 @@ def _trait(study: Study, trait: str) -> str:
         values = ", ".join(f"{name} ({count:,})" for name, count in y.value_counts().items())
     parts = [f"{study.kind(trait)}, {len(y):,} samples, {values}."]
     if coded := study.records.attrs["missing_codes"].get(trait):
-        parts.append(f"{coded:,} cells hold a code for missing.")
+        parts.append(f"{coded:,} cells are marked as missing.")
     if trial.n_plots.max() > 1:
         parts.append(f"{trial.n_plots.sum():,} plots, {len(trial.outliers):,} of them outlying.")
     return " ".join(parts + trial.disconnected + check_stage_files(study, trait, STAGES.values()))

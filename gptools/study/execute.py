@@ -62,7 +62,7 @@ class NotebookRun:
                 super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **settings)
                 run.kernel = self
 
-            async def start_kernel(self, **settings: Any) -> None:
+            async def start_kernel(self, **settings: Any) -> None:  # type: ignore[override]
                 await super().start_kernel(**settings | {"env": {**os.environ, **run.environment}})
 
         return OwnKernel

@@ -38,7 +38,7 @@ class Qc(Section):
     max_sample_heterozygosity: Share = setting(1.0, "Samples that are heterozygous more often are dropped.")
     keep_one_in: Count = setting(1, "Even thinning along the genome. The GWAS still sees the unthinned markers.")
     max_r2: Share | None = setting(None, "LD pruning: the largest r² with a kept marker among the 50 before.")
-    fill: Literal["mean", "most_frequent"] = setting("mean", "What stands in for a missing call.")
+    fill: Literal["mean", "most_frequent"] = setting("mean", "The stand-in for a missing call: mean or most_frequent.")
 
     @property
     def for_markers(self) -> dict[str, float]:
@@ -55,11 +55,13 @@ class Qc(Section):
 
 
 class Gwas(Section):
-    method: Literal["mlm", "farmcpu"] = setting("mlm", "The built-in method, used when no file is given.")
+    method: Literal["mlm", "farmcpu"] = setting("mlm", "mlm or farmcpu; used when no file is given.")
     n_pcs: int = setting(3, "Principal components as fixed effects.", ge=0, le=50)
-    bins: Literal["emma", "static"] = setting("emma", "How FarmCPU chooses its bin size.")
+    bins: Literal["emma", "static"] = setting("emma", "How FarmCPU chooses its bin size: emma or static.")
     file: StudyPath | None = setting(None, "A result to import; {trait} stands for the trait's name.")
-    samples: Literal["training", "independent"] | None = setting(None, "Which samples the imported GWAS saw.")
+    samples: Literal["training", "independent"] | None = setting(
+        None, "The samples that it saw: training or independent."
+    )
     columns: dict[str, str] = setting({}, "The file's names for marker, chrom, pos and p, if they are not recognised.")
     threshold: float | None = setting(None, "The significant p; 0.05 / markers by default.", gt=0, le=1)
     clump_r2: Share = setting(0.2, "Significant markers with this r² to a stronger one join its locus.")
@@ -73,7 +75,7 @@ class Gwas(Section):
 
 
 class Select(Section):
-    method: Literal["rrb", "bts", "both"] = setting("rrb", "Ridge regression, bootstrap trees, or their union.")
+    method: Literal["rrb", "bts", "both"] = setting("rrb", "rrb (ridge regression), bts (bootstrap trees) or both.")
     target_r: float = setting(1.0, "A fold stops at this validation r.", gt=0, le=1)
     increment: Share = setting(0.00005, "The gain in validation r for which a candidate is kept.")
     stop_share: float = setting(0.2, "A fold stops after rejecting this share of the markers in a row.", gt=0, le=1)
@@ -128,12 +130,12 @@ class Parameters(Section):
     map: StudyPath | None = setting(None, "Marker positions, for a matrix that has none.")
     ploidy: Count | None = setting(None, "Taken from the genotype file by default.")
     coding: Literal["0/1/2", "-1/0/1"] | None = setting(
-        None, "How a matrix with -1 is coded, if its values do not tell."
+        None, "0/1/2 or -1/0/1, for a matrix whose values do not tell what -1 is."
     )
     sample_column: str | None = setting(None, "The column of IDs; by default the one that matches the genotypes.")
     traits: Several[str] = setting([], "Columns to analyse; by default every usable one.")
     kinds: dict[str, Literal["quantitative", "binary", "multiclass", "text"]] = setting(
-        {}, "A column's kind, where the inferred one is wrong. A covariate of kind text is a factor."
+        {}, "By column: quantitative, binary, multiclass, or text (for a covariate that is a factor)."
     )
     lower_is_better: Several[str] = setting([], "Traits for which rank 1, and the favourable allele, are the lowest.")
     index: dict[str, float] = setting({}, "Each trait's weight, per genetic standard deviation, in a selection index.")
@@ -145,9 +147,11 @@ class Parameters(Section):
     test_samples: StudyPath | None = setting(None, "A list of the test samples; drawn at random by default.")
     test_share: float = setting(0.2, "The share of samples drawn for the test set.", gt=0, lt=1)
     folds: int = setting(5, "Folds of the training set, for selection and for cross-validation.", ge=2, le=100)
-    recipe: Literal["standard", "gmstool", "gill"] = setting("standard", "A set of defaults.")
+    recipe: Literal["standard", "gmstool", "gill"] = setting(
+        "standard", "A set of defaults: standard, gmstool or gill."
+    )
     model_settings: Literal["standard", "paper"] = setting(
-        "standard", "Trees and networks on a budget, or as published."
+        "standard", "Trees and networks on a budget (standard), or as published (paper)."
     )
     max_markers: Count | None = setting(5000, "The most markers that trees and networks see; null for all.")
     seed: int = setting(1, "Seeds every random draw.", ge=0, lt=2**31)

@@ -1,6 +1,7 @@
 """A trait's folder and report, and the index over the traits, assembled from the results that still hold."""
 
 import json
+import os
 import platform
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
@@ -55,13 +56,16 @@ def publish_trait(study: Study, trait: str, failure: str | None, failed_notebook
 def publish_index(study: Study, just_run: Iterable[str], failures: Mapping[str, str]) -> None:
     """List the study's traits and any others with results. Figures and links are only to what still holds."""
     others = [name for name in study.columns if results.batch_folder(study, name).is_dir()]
-    rows, predicted = [], {}
+    rows: list[dict[str, Any]] = []
+    predicted = {}
     for trait in dict.fromkeys([*study.traits, *just_run, *others]):
         current, folder = results.batch_results(study, trait), study.folder_name(trait)
         shown = [spec for spec in STAGES.values() if (study.output / folder / "notebooks" / spec.notebook).is_file()]
         fresh = trait in failures or {spec.name for spec in shown} == set(current)
         linked = fresh and (study.output / folder / layout.REPORT).is_file()
-        note = failures.get(trait) or ("" if linked else "Out of date: run it again." if shown else "Not run yet.")
+        note = _without_folders(study, failures.get(trait)) or (
+            "" if linked else "Out of date: run it again." if shown else "Not run yet."
+        )
         figures = _figures(current) if linked else {}
         if "predict" in current:
             predicted[trait] = current["predict"]
@@ -85,6 +89,14 @@ def publish_index(study: Study, just_run: Iterable[str], failures: Mapping[str, 
         index_shelf(study).show(files | {layout.INDEX: page.encode()})
 
 
+def _without_folders(study: Study, message: str | None) -> str | None:
+    """Pages are passed around, so they name the study's files without their place on this machine."""
+    folders = {study.path.parent, study.parameters.phenotypes.parent, study.output}
+    for folder in sorted((f"{folder}{os.sep}" for folder in folders), key=len, reverse=True):
+        message = message and message.replace(folder, "")
+    return message
+
+
 def _in_order(figures: Mapping[str, str]) -> dict[str, str]:
     return {label: figures[label] for label in FIGURE_ORDER if label in figures} | dict(figures)
 
@@ -96,7 +108,8 @@ def _figures(current: Mapping[str, results.Result]) -> dict[str, str]:
 def _report(
     study: Study, trait: str, current: Mapping[str, results.Result], failure: str | None, files: list[str]
 ) -> str:
-    hashes, sections, skipped = dict(study.input_hashes), [], {}
+    hashes, skipped = dict(study.input_hashes), {}
+    sections: list[dict[str, Any]] = []
     for name, result in current.items():
         hashes |= STAGES[name].input_hashes(study, trait)
         cells = json.loads((result.folder / results.EXECUTED).read_bytes())["cells"]
@@ -109,7 +122,7 @@ def _report(
     return TEMPLATES.get_template("report.html").render(
         trait=trait,
         study=study.path.stem,
-        failure=failure,
+        failure=_without_folders(study, failure),
         figures=_figures(current),
         doubts=[doubt for section in doubting for doubt in section["findings"].doubts],
         summary=summary,

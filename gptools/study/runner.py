@@ -19,6 +19,7 @@ from gptools.parallel import CORES_VARIABLE, cores
 from gptools.progress import RELAY_VARIABLE
 from gptools.study import layout, report, results
 from gptools.study.check import check_stage_files
+from gptools.study.estimate import time_notice
 from gptools.study.execute import NotebookError, NotebookRun
 from gptools.study.inputs import Study
 from gptools.study.stage import BATCH_VARIABLE
@@ -34,6 +35,8 @@ def run_study(study: Study, *, traits: Iterable[str] = (), stages: Iterable[str]
         report.index_shelf(study).check_free([layout.INDEX, *layout.ALL_TRAITS])
         chosen = list(dict.fromkeys(study.trait_named(name) for name in traits)) or study.traits
         _ = study.traits, study.split  # Settled once, before any trait: a fault in them stops all.
+        if study.parameters.model_settings == "paper":
+            print(time_notice(study, len(chosen), [spec.name for spec in specs]), flush=True)
         with tempfile.TemporaryDirectory() as scratch:
             run = _Run(study, specs, chosen, Path(scratch))
             try:

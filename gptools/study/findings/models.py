@@ -33,8 +33,10 @@ def of_comparison(metrics: pd.DataFrame, best: str, leader: str) -> Findings:
     if best == "GBLUP":
         answer.append(f"Its cross-validated score is {headline(validated)}.")
     else:
-        answer.append(f"In cross-validation it has {headline(validated)}: {against_gblup(validated)}.")
-        answer.append(f"On the test set it has {against_gblup(tested)}.")
+        answer.append(f"That is {against_gblup(tested)}.")
+        answer.append(
+            f"In cross-validation, which flatters its own winner a little, it has {against_gblup(validated)}."
+        )
     if leader != best:
         answer.append(f"Your own {leader} did better still, but only gptools' models can be saved without pickle.")
     return Findings(answer, accuracy_doubts(metrics, best), {"Test accuracy": f"{headline(tested)}, {best}"})

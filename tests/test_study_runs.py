@@ -1,0 +1,183 @@
+"""Whole runs, as a user starts them."""
+
+import json
+import os
+import re
+import shutil
+from types import SimpleNamespace
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from studies import QUICK, ROOT, command, demo_phenotypes, process, table, write_study
+
+from gptools import io, metrics
+from gptools.study.stages import STAGES
+
+pytestmark = pytest.mark.xdist_group("runs")
+AWKWARD = "../<b>Samenfarbe</b> 色"
+WITH_NETWORKS = {
+    "select": QUICK["select"] | {"models": ["rrb", "rf", "dnn"], "top_percents": []},
+    "compare": QUICK["compare"] | {"models": ["ensemble", "xgboost", "cnn"]},
+    "index": {"Yield": 1},
+}
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    """Every stage for a quantitative and a class trait, beside a trait with a mistyped cell."""
+    folder = tmp_path_factory.mktemp("a {study}")
+    phenotypes = demo_phenotypes().drop(columns="Rust").rename(columns={"Seed colour": AWKWARD})
+    phenotypes["Typo"] = phenotypes["Yield"].astype(object).mask(phenotypes.index == "L0005", "12..5")
+    (folder / "genes.gff3").write_text(
+        "".join(f"Chr0{n}\t.\tgene\t1\t30000000\t.\t+\t.\tID=all{n}\n" for n in range(1, 6))
+    )
+    study = write_study(folder, phenotypes, **WITH_NETWORKS, regions=QUICK["regions"] | {"genes": "genes.gff3"})
+    result = process("run", study, env=os.environ | {"GPTOOLS_CORES": "4"})
+    out = folder / "out"
+    return SimpleNamespace(
+        study=study, result=result, out=out, trait=out / "Yield", classes=next(out.glob("*Samenfarbe*"))
+    )
+
+
+@pytest.fixture
+def copied(run, tmp_path):
+    """The finished study, moved elsewhere."""
+    return shutil.copytree(run.study.parent, tmp_path / "moved")
+
+
+def test_a_failing_trait_names_its_cause_and_stops_no_other(run):
+    assert run.result.returncode == 1
+    assert re.findall(r"^(.*): FAILED", run.result.stdout, re.MULTILINE) == ["Typo"], run.result.stdout
+    assert 'row 5: "12..5" in column "Typo"' in run.result.stdout
+    assert "Traceback" not in run.result.stdout
+    assert "12..5" in (run.out / "index.html").read_text(encoding="utf-8")
+
+
+def test_every_promised_file_is_there(run):
+    names = ["split", "gwas", "selected_markers", "panel", "predictions", "regions", "metrics", "held_out"]
+    assert all((run.trait / f"{name}.tsv").is_file() for name in names)
+    assert sorted(path.name for path in (run.trait / "notebooks").iterdir()) == [
+        spec.notebook for spec in STAGES.values()
+    ]
+    columns = "stage model marker_set n_markers split score_kind n metric value low high"
+    assert " ".join(table(run.trait / "metrics.tsv").columns) == columns
+    assert not (run.classes / "selected_markers.tsv").exists()
+    assert "select skipped. GMStool selects" in run.result.stdout
+    assert set(table(run.classes / "region_genes.tsv")["gene"]) == set(
+        "all" + table(run.classes / "regions.tsv")["chrom"]
+    )
+
+
+def test_reports_need_no_network_and_keep_names_as_text(run):
+    assert run.classes.parent == run.out
+    for page in (run.classes / "report.html", run.out / "index.html"):
+        text = page.read_text(encoding="utf-8")
+        assert "&lt;b&gt;Samenfarbe&lt;/b&gt; 色" in text
+        assert "<b>Samenfarbe" not in text
+        assert not re.search(r"""(src|href)=["']?(https?:)?//""", text)
+        assert str(run.out.parent) not in text
+        assert "once the last cell has run" not in text
+
+
+def test_the_scores_follow_from_the_predictions(run):
+    held_out, stated = table(run.trait / "held_out.tsv"), table(run.trait / "metrics.tsv")
+    again = pd.concat(metrics.score(rows) for _, rows in held_out.groupby("stage", sort=False))
+    np.testing.assert_allclose(again["value"], stated["value"], atol=1e-5)
+    split = table(run.trait / "split.tsv").set_index("sample")
+    assert (held_out["sample"].map(split["set"]).eq("test") == held_out["split"].eq("test")).all()
+    assert split.groupby("group")["fold"].nunique().max() == 1
+
+
+def test_the_command_predicts_as_the_study_did(run, tmp_path):
+    assert command("predict", run.trait / "model", ROOT / "data/demo.vcf.gz", "-o", tmp_path / "p.tsv").exit_code == 0
+    own, found = (table(path).set_index("sample") for path in (run.trait / "predictions.tsv", tmp_path / "p.tsv"))
+    assert own["rank"].tolist() == list(range(1, 61))
+    pd.testing.assert_frame_equal(found.loc[own.index].drop(columns="rank"), own.drop(columns="rank"))
+    joined = table(run.out / "predictions.tsv")
+    assert joined["Yield: breeding value"].is_monotonic_decreasing
+    assert openpyxl.load_workbook(run.out / "predictions.xlsx").active.max_row == len(joined) + 1 == 361
+
+
+@pytest.mark.parametrize("trait", ["trait", "classes"])
+def test_the_panels_model_needs_only_its_markers(run, tmp_path, trait):
+    folder = getattr(run, trait)
+    panel = io.read_genotypes(ROOT / "data/demo.vcf.gz").select(markers=table(folder / "panel.tsv")["marker"])
+    io.write_genotypes(panel, tmp_path / "panel.bed")
+    result = command("predict", folder / "panel_model", tmp_path / "panel.bed", "-o", tmp_path / "p.tsv")
+    assert "100.0% of the model's 24 markers" in result.output
+    assert table(tmp_path / "p.tsv")["prediction"].count() == 360
+
+
+def test_neither_test_phenotypes_nor_the_cores_change_anything_learned(run, tmp_path):
+    phenotypes = pd.read_csv(run.study.parent / "traits.csv", index_col="sample")
+    test = table(run.trait / "split.tsv").query("set == 'test'")["sample"]
+    phenotypes.loc[test, "Yield"] = np.random.default_rng(0).uniform(0, 50, len(test))
+    study = write_study(tmp_path, phenotypes, **WITH_NETWORKS)
+    result = process(
+        "run", study, "--trait", "Yield", "--stages", "regions,panel", env=os.environ | {"GPTOOLS_CORES": "1"}
+    )
+    assert result.returncode == 0, result.stdout
+    for name in (
+        "gwas",
+        "selected_markers",
+        "selection_trace",
+        "final_repeats",
+        "xgboost_search",
+        "top_markers",
+        "shap",
+    ):
+        assert (tmp_path / f"out/Yield/{name}.tsv").read_bytes() == (run.trait / f"{name}.tsv").read_bytes(), name
+    before, after = table(run.trait / "held_out.tsv"), table(tmp_path / "out/Yield/held_out.tsv")
+    pd.testing.assert_frame_equal(before.drop(columns="observed"), after.drop(columns="observed"), check_exact=True)
+    assert ((before["observed"] != after["observed"]) == (before["split"] == "test")).all()
+
+
+def test_a_rerun_skips_what_is_unchanged_and_shows_nothing_stale(copied):
+    study, folder = copied / "study.yaml", copied / "out/Yield"
+    assert process("run", study, "--trait", "Yield").stdout.count("is up to date") == len(STAGES)
+
+    (folder / "notes.txt").write_text("mine")
+    (folder / "panel.tsv").write_text("my edits")
+    study.write_text(study.read_text(encoding="utf-8") + "gwas: {method: farmcpu}\n", encoding="utf-8")
+    output = process("run", study, "--trait", "Yield", "--stages", "gwas").stdout
+    assert "preprocess is up to date" in output
+    assert "gwas done" in output
+    assert set(table(folder / "metrics.tsv")["stage"]) == {"compare"}
+    assert not any(
+        (folder / name).exists() for name in ("selected_markers.tsv", "panel.tsv", "panel_model", "regions.tsv")
+    )
+    assert [(folder / name).read_text() for name in ("notes.txt", "panel.edited-1.tsv")] == ["mine", "my edits"]
+    assert "Out of date" in (copied / "out/index.html").read_text(encoding="utf-8")
+
+
+def test_an_edited_notebook_is_the_one_that_runs_and_its_failure_is_shown(copied):
+    notebook = json.loads((ROOT / "notebooks/07_predict.ipynb").read_text(encoding="utf-8"))
+    notebook["cells"][-1]["source"].append("\n1 / 0")
+    (copied / "notebooks").mkdir()
+    (copied / "notebooks/07_predict.ipynb").write_text(json.dumps(notebook))
+    result = process("run", copied / "study.yaml", "--trait", "Yield")
+    assert result.returncode == 1
+    assert "Yield: FAILED in predict. ZeroDivisionError" in result.stdout
+    assert not (copied / "out/Yield/predictions.tsv").exists()
+    assert "This report is incomplete" in (copied / "out/Yield/report.html").read_text(encoding="utf-8")
+
+
+def test_a_notebook_runs_under_plain_papermill_and_leaves_the_batch_run_alone(copied):
+    def papermill(overrides):
+        options = ["-p", "study", copied / "study.yaml", "-p", "trait", "Yield", "-y", f"overrides: {overrides}"]
+        return process(ROOT / "notebooks/03_select.ipynb", copied / "out.ipynb", *options, module="papermill")
+
+    before = (copied / "out/Yield/selected_markers.tsv").read_bytes()
+    result = papermill("{select.increment: 0.01, select.models: rrb, select.clump_r2: 0.5}")
+    assert result.returncode == 0, result.stdout
+    assert (copied / "out/Yield/selected_markers.tsv").read_bytes() == before
+    assert 0 < len((copied / "out/explore/Yield/select/selected_markers.tsv").read_bytes()) < len(before)
+    assert "First run 02_gwas.ipynb" in papermill("{gwas.n_pcs: 1}").stdout
+
+
+def test_the_formulas_notebook_needs_no_data(tmp_path):
+    result = process(ROOT / "notebooks/08_formulas.ipynb", tmp_path / "out.ipynb", module="papermill", cwd=tmp_path)
+    assert result.returncode == 0, result.stdout
+    assert "<iframe" in (tmp_path / "out.ipynb").read_text(encoding="utf-8")

@@ -1,0 +1,81 @@
+"""Accuracy that can be believed."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from datasets import dataset
+from sklearn.linear_model import LogisticRegression, Ridge
+
+from gptools import InputError, gwas, metrics, models, regions, selection, simulate, validation
+from gptools.models.catalogue import importance_model
+from gptools.panel.curve import size_curve
+
+
+def test_permuted_phenotypes_are_predicted_no_better_than_chance():
+    g = simulate.population(n_samples=100, n_markers=200, n_families=20, seed=4).genotypes
+    y, tables = simulate.trait(g, h2=0.9, n_qtl=5).phenotype, []
+    compared = {
+        "Ensemble": models.Ensemble(),
+        "XGBoost": models.XGBoost(n_iter=2, folds=2, max_markers=20),
+        "RF": models.RandomForest(n_trees=30, max_markers=20),
+        "DNN": models.Network(epochs=3, max_markers=20),
+    }
+    for seed in range(20):
+        data = dataset(g, pd.Series(np.random.default_rng(seed).permutation(y), y.index), folds=2)
+        holdouts, ranking = [*data.folds, data.test], gwas.rank_markers(gwas.mlm(g, data.y))
+        chosen = selection.forward_select(data.genotypes, data.y, ranking, folds=data.samples["fold"])
+        sets = chosen.marker_sets() | selection.top_shares(ranking, [3])
+        gains = regions.importance(importance_model(), data.test.training)
+        reduced = regions.reduced_markers(g.markers, gains)
+        predictions = [
+            validation.baselines(holdouts),
+            validation.evaluate(compared, holdouts).held_out,
+            validation.evaluate({"GBLUP": models.GBLUP()}, [data.test], markers=reduced, marker_set="reduced").held_out,
+            selection.fit_final_models(data, {"RRB": models.RRBLUP()}, sets, repeats=3).held_out,
+            size_curve(holdouts, [10]),
+        ]
+        tables.append(metrics.score(pd.concat(predictions)).query("metric == 'r'"))
+    scores = pd.concat(tables).groupby(["score_kind", "model", "marker_set", "split"])[["value", "n"]].mean()
+    accuracy = scores.loc["accuracy"]
+    standard_error = 1 / np.sqrt((accuracy["n"] - 1) * 20)  # Under permutation, r has a variance of 1 / (n - 1).
+    assert len(accuracy) == 23
+    assert (accuracy["value"].abs() <= 3 * standard_error).all()
+    assert (scores.loc["selection", "value"] > 0.4).all()  # which is why they are not called accuracies
+
+
+def test_a_covariate_earns_no_accuracy(lines):
+    rng = np.random.default_rng(0)
+    sex = pd.DataFrame({"male": rng.integers(2, size=len(lines.y)).astype(float)}, lines.y.index)
+    plain, shifted = (dataset(lines.g, lines.y + gap * sex["male"], covariates=sex) for gap in (0, 10))
+    one, other = (metrics.score(validation.baselines([data.test])).query("metric == 'r'") for data in (plain, shifted))
+    np.testing.assert_allclose(one["value"], other["value"], atol=1e-5)
+
+
+def test_families_are_left_out_whole_in_final_models_too(lines):
+    data = dataset(lines.g, lines.y, groups=lines.family)
+    final = selection.fit_final_models(data, {"RRB": models.RRBLUP()}, {"all": None}, repeats=4)
+    for _, rows in final.held_out.groupby("split"):
+        assert set(rows["sample"]) == set(lines.family.index[lines.family.isin(rows["group"])])
+    best = final.held_out.query("split == 'validation'")
+    assert best["observed"].corr(best["predicted"]) == pytest.approx(final.repeats["validation_r"].max())
+
+
+def test_a_test_list_that_parts_relatives_also_gets_a_score_without_them(lines):
+    listed = [*lines.family.index[lines.family == "F01"], *lines.family.index[lines.family == "F02"][:5]]
+    rows = validation.baselines([dataset(lines.g, lines.y, groups=lines.family, test_samples=listed).test])
+    assert rows.query("model == 'GBLUP'")["split"].value_counts().to_dict() == {"test": 25, "test_unrelated": 20}
+
+
+@pytest.mark.parametrize("classes", [False, True])
+def test_any_estimator_can_be_compared(lines, classes):
+    data = dataset(lines.g, lines.trait.as_classes(["low", "high"], [1, 1]) if classes else lines.y)
+    evaluation = validation.evaluate({"own": LogisticRegression() if classes else Ridge(30)}, data.folds)
+    scores = metrics.score(pd.concat([evaluation.held_out, validation.best_fold_predictions(evaluation, data)]))
+    headline = scores.query("metric in ['r', 'accuracy']").set_index("split")
+    assert headline["score_kind"].to_dict() == {"cv": "accuracy", "validation": "selection", "test": "accuracy"}
+    assert 0.55 < headline.loc["cv", "value"] <= headline.loc["validation", "value"]
+
+
+def test_too_few_samples_are_refused(lines):
+    with pytest.raises(InputError, match="at least 20"):
+        dataset(lines.g, lines.y[:15])
