@@ -66,7 +66,7 @@ def _climb(start: np.ndarray, y: np.ndarray, distances: np.ndarray, training: Tr
     for _ in range(MOST_STEPS):
         trial = point + step
         likelihood, prior = restricted_likelihood(trial, y, distances, training), _prior(trial - start)
-        value, slope, information = (one + other for one, other in zip(likelihood, prior, strict=True))
+        value, slope, information = map(np.add, likelihood, prior)
         if value < best:
             step /= 2
             continue

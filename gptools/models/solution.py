@@ -33,7 +33,7 @@ def solve(training: Training, y: np.ndarray, covariance: Covariance, large: Post
     """The BLUP of `y` under `covariance`, after any `large` marker effects."""
     g, spectrum, centre = training.genotypes, covariance.spectrum, training.genotypes.means
     if large is None:
-        effects, rest, penalty, draws = 0, y, spectrum.penalty(y), None
+        effects, rest, penalty, draws = np.zeros(1), y, spectrum.penalty(y), None
     else:
         effects, penalty, draws = large.effects, large.penalty, large.draws
         rest = y - linear_score(g, large.effects)
