@@ -65,8 +65,8 @@ def _climb(start: np.ndarray, y: np.ndarray, distances: np.ndarray, training: Tr
     point, step, best = start, np.zeros_like(start), -np.inf
     for _ in range(MOST_STEPS):
         trial = point + step
-        likelihood, prior = restricted_likelihood(trial, y, distances, training), _prior(trial - start)
-        value, slope, information = map(np.add, likelihood, prior)
+        terms = restricted_likelihood(trial, y, distances, training), _prior(trial - start)
+        value, slope, information = (sum(pair) for pair in zip(*terms, strict=True))
         if value < best:
             step /= 2
             continue
