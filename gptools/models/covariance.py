@@ -65,8 +65,8 @@ def _climb(start: np.ndarray, y: np.ndarray, distances: np.ndarray, training: Tr
     point, step, best = start, np.zeros_like(start), -np.inf
     for _ in range(MOST_STEPS):
         trial = point + step
-        terms = restricted_likelihood(trial, y, distances, training), _prior(trial - start)
-        value, slope, information = (sum(pair) for pair in zip(*terms, strict=True))
+        likelihood, prior = restricted_likelihood(trial, y, distances, training), _prior(trial - start)
+        value, slope, information = likelihood[0] + prior[0], likelihood[1] + prior[1], likelihood[2] + prior[2]
         if value < best:
             step /= 2
             continue
