@@ -12,21 +12,14 @@ from functools import cache
 import numpy as np
 import pandas as pd
 from harness import shared, show
+from studies import read
 
-import gptools
 from gptools import models, simulate
 from gptools.folds import draw_folds
 from gptools.parallel import parallel_map
 from gptools.training import Training
 
 MODELS = ("GBLUP", "BayesianRegression", "RKHS", "Ensemble")
-FILES = {  # genotypes, phenotypes, sample column
-    "mice": ("mice.bed", "phenotypes.csv", None),
-    "rice": ("rice.bed", "phenotypes.txt", "NSFTVID"),
-    "wheat": ("genotypes.csv", "phenotypes.csv", None),
-    "maize": ("mdp_genotype.hmp.txt", "mdp_traits.txt", None),
-    "potato": ("genotypes.csv", "phenotypes.csv", None),
-}
 SCENARIOS = {  # training lines, then the trait's settings. Every marker is a QTL unless said otherwise.
     "additive, 50 lines": (50, {}),
     "additive, 200 lines": (200, {}),
@@ -43,11 +36,9 @@ NEW_LINES, REPLICATES = 400, 20
 @cache
 def dataset(name):
     """Genotypes without the nearly constant markers, which the reference drops too, and phenotypes."""
-    genotypes, phenotypes, column = FILES[name]
-    table = gptools.read_phenotypes(shared() / "data" / name / phenotypes, column)
-    g = gptools.read_genotypes(shared() / "data" / name / genotypes, samples=table.index)
+    g, table = read(name)
     spread = g.filled().dosages().std(axis=1, ddof=1)
-    return g.take(markers=spread >= 0.14), table[table.index.isin(g.samples)]
+    return g.take(markers=spread >= 0.14), table
 
 
 def reference_folds():

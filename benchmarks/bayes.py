@@ -10,8 +10,7 @@ from pathlib import Path
 
 import numpy as np
 from accuracy import dataset, reference_folds
-from cpu_time import cpu_timed
-from harness import run_r, show
+from harness import cpu_timed, run_r, show
 
 from gptools.models import BayesianRegression
 

@@ -9,8 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from cpu_time import cpu_timed
-from harness import run_r, shared, show
+from harness import cpu_timed, run_r, shared, show
 from sklearn.ensemble import RandomForestRegressor
 
 import gptools

@@ -33,6 +33,16 @@ def timed(job: Callable[[], Any], *, repeats: int = 1) -> tuple[float, Any]:
     return best, result
 
 
+def cpu_timed(job: Callable[[], Any], *, repeats: int = 1) -> tuple[float, Any]:
+    """The least CPU time of `job` in seconds, over all of this process's threads, and its result."""
+    times = []
+    for _ in range(repeats):
+        start = time.process_time()
+        result = job()
+        times.append(time.process_time() - start)
+    return min(times), result
+
+
 def run_r(script: str, *arguments: object) -> str:
     """Run a script from `peers/` on one thread and return what it prints."""
     rscript = shutil.which(os.environ.get("GPTOOLS_RSCRIPT", "Rscript"))

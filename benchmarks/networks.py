@@ -7,8 +7,7 @@ CPU seconds and include all compilation. Keras runs on one thread too, which spa
 import os
 
 import numpy as np
-from cpu_time import cpu_timed
-from harness import shared, show
+from harness import cpu_timed, shared, show
 
 import gptools
 from gptools.folds import draw_held_out

@@ -7,8 +7,7 @@ wheat and maize, where both sides see every marker. On rice its time is estimate
 import os
 
 import numpy as np
-from cpu_time import cpu_timed
-from harness import ONE_THREAD, show
+from harness import ONE_THREAD, cpu_timed, show
 from sklearn.model_selection import KFold
 from skopt import BayesSearchCV
 from skopt.space import Space

@@ -44,9 +44,7 @@ def fitted(kind, lines, trait):
     return kind().fit(lines.genotypes, y.iloc[:120], groups=lines.family, **extras)
 
 
-@pytest.mark.filterwarnings(
-    "ignore:invalid value encountered in cast"
-)  # scikit-learn's, as it refuses infinite classes
+@pytest.mark.filterwarnings()  # scikit-learn's, as it refuses infinite classes
 @pytest.mark.parametrize("kind", KINDS)
 def test_estimator_checks(kind):
     reason = "a weight is a precision; REML counts a repeated sample as a new one, and without noise"

@@ -61,6 +61,12 @@ def papers_table(metrics: pd.DataFrame) -> pd.DataFrame:
     return table.rename_axis(columns="RMSE (no % for a centred trait)" if metric == "rmse" else METRIC_NAMES[metric])
 
 
+def first_rows(table: pd.DataFrame, name: str, count: int = 10) -> pd.DataFrame:
+    """The top of a table, labelled by its column `name`, without the columns that are empty."""
+    top = table.head(count).set_index(name).rename_axis(None)
+    return top.loc[:, (top.astype("str").fillna("") != "").any()]
+
+
 def exclusions(verdicts: Mapping[str, pd.Series]) -> pd.DataFrame:
     """How many samples or markers met each fate."""
     counts = pd.concat({name: verdict.value_counts() for name, verdict in verdicts.items()})

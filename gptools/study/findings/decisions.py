@@ -35,7 +35,7 @@ def of_regions(regions: pd.DataFrame, top: pd.DataFrame, gap: int | None, metric
     reduced, whole = scores_of(metrics, best, "reduced"), scores_of(metrics, best)
     kept, everything = (scores_of(metrics, "GBLUP", name)["n_markers"].iloc[0] for name in ("reduced", "all"))
     answer.append(
-        f"On the {kept / everything:.0%} of markers nearest to the top ones, {best} gives {headline(reduced)} on the "
+        f"On the {kept / everything:.0%} of markers kept as reduced input, {best} gives {headline(reduced)} on the "
         f"test set, against {whole['value'].iloc[0]:.2f} on all."
     )
     return Findings(answer, doubts, {"Stable regions": f"{len(stable)}"} if gap else {})
@@ -56,11 +56,11 @@ def of_panel(table: pd.DataFrame, traits: list[str], metrics: pd.DataFrame, name
     return Findings(answer, [], {"Panel": f"{size}, {headline(tested).partition(' (')[0]}"})
 
 
-def of_predictions(new: pd.DataFrame, model: str, audit: str | None) -> Findings:
-    """`new` holds the lines without a phenotype, best first. `audit` describes a further file, if one was scored."""
+def of_predictions(new: pd.DataFrame, parents: pd.DataFrame | None, model: str, audit: str | None) -> Findings:
+    """`new` and `parents` are in order, best first. `audit` describes a further file, if one was scored."""
     scored, doubts, figures = new.dropna(subset="prediction"), [], {}
     if scored.empty:
-        answer = ["No genotyped line awaits a prediction. `gptools predict` scores other files with the saved model."]
+        answer = ["No genotyped line awaits a prediction; the saved model can score other files."]
     elif "rank" in new:
         best = scored.head(3)
         leaders = ", ".join(f"{row.sample} ({row.prediction:.4g})" for row in best.itertuples())
@@ -74,6 +74,8 @@ def of_predictions(new: pd.DataFrame, model: str, audit: str | None) -> Findings
     else:
         counts = ", ".join(f"{name} ({count:,})" for name, count in scored["prediction"].value_counts().items())
         answer = [f"{model} classes {counted(len(scored), 'line')} without a phenotype: {counts}."]
+    if parents is not None:
+        answer.append(f"As parents, {', '.join(parents['sample'].head(3))} have the best breeding values of all lines.")
     if far := int(scored["far_from_training"].sum()):
         doubts.append(f"The test accuracy may not hold for {counted(far, 'new line')} far from the training set.")
     if len(scored) < len(new):

@@ -39,4 +39,13 @@ def of_comparison(metrics: pd.DataFrame, best: str, leader: str) -> Findings:
         )
     if leader != best:
         answer.append(f"Your own {leader} did better still, but only gptools' models can be saved without pickle.")
-    return Findings(answer, accuracy_doubts(metrics, best), {"Test accuracy": f"{headline(tested)}, {best}"})
+    doubts = accuracy_doubts(metrics, best)
+    within = [
+        scores["value"].get("r_within_groups", 0) for scores in (validated, scores_of(metrics, "GBLUP", split="cv"))
+    ]
+    if within[0] < within[1] - 0.01:
+        doubts.append(
+            f"Within families or clusters GBLUP cross-validates better ({within[1]:.2f} against {within[0]:.2f}): "
+            "choose among close relatives by the breeding values."
+        )
+    return Findings(answer, doubts, {"Test accuracy": f"{headline(tested)}, {best}"})
