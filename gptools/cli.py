@@ -89,13 +89,23 @@ def predict(
     map: Annotated[Path | None, typer.Option(help="Marker positions, for a matrix that has none.")] = None,
     coding: Annotated[str | None, typer.Option(help='"0/1/2" or "-1/0/1", where a matrix leaves it open.')] = None,
     min_coverage: Annotated[float, typer.Option(min=0, max=1, help="The share of the model's markers needed.")] = 0.5,
+    ploidy: Annotated[int | None, typer.Option(help="Scale calls of a lower ploidy up to this one.")] = None,
+    trust_coding: Annotated[bool, typer.Option("--trust-coding", help="Skip the check of allele frequencies.")] = False,
 ) -> None:
     """Score lines with a saved model. An audit of the markers is written beside the table."""
     with _plain_errors():
         scoring = gptools.study.scoring
         scoring.check_replaceable(output)
         predictor = gptools.Predictor.load(model)
-        predictions = scoring.score_file(predictor, genotypes, map=map, coding=coding, min_coverage=min_coverage)
+        predictions = scoring.score_file(
+            predictor,
+            genotypes,
+            map=map,
+            coding=coding,
+            ploidy=ploidy,
+            min_coverage=min_coverage,
+            trust_coding=trust_coding,
+        )
         scoring.write_predictions(predictions, output)
         table = predictions.table
         typer.echo(predictions.harmonised.describe())

@@ -16,6 +16,7 @@ OTHER_STRAND, BOTH = "other strand", "other strand, alleles swapped"
 ABSENT, CONFLICT, AMBIGUOUS = "filled: absent", "filled: other alleles", "filled: strand unclear"
 
 MOST_CONFLICTS = 0.2
+CLEARLY_COMMONER, MANY_LINES = 0.2, 20
 STRAY_STRAND = 0.01  # A file with no more than this share of its sites on the other strand is not mixed.
 
 
@@ -69,7 +70,7 @@ def harmonise(g: Genotypes, markers: pd.DataFrame, ploidy: int, *, min_coverage:
     if g.ploidy != ploidy:
         raise InputError(
             f"The model was fitted at ploidy {ploidy}, but these genotypes have ploidy {g.ploidy}. "
-            f"If they are a matrix that merely lacks the largest dosage, read it with ploidy={ploidy}."
+            f"If they are haploid calls, or a matrix without the largest dosage, read them at ploidy {ploidy}."
         )
     rows = _match(g.markers, markers)
     found = g.markers.iloc[np.maximum(rows, 0)].reset_index().set_axis(markers.index)
@@ -98,23 +99,25 @@ def harmonise(g: Genotypes, markers: pd.DataFrame, ploidy: int, *, min_coverage:
 def check_frequencies(harmonised: Harmonised, means: np.ndarray) -> None:
     """Refuse markers without alleles whose dosages are unlike the training samples' `means`.
 
-    The commoner allele of the training set should mostly be the commoner one here too, even in a single line.
+    Where the training set has a clearly commoner allele, that should mostly be the commoner one here too. A
+    biparental population has none, and cannot be checked. A few lines may be exotic, so they must show the opposite.
     """
     unchecked = (harmonised.audit["action"] == UNCHECKED).to_numpy()
     g = harmonised.genotypes.take(markers=unchecked)
-    if len(g.markers) < 30:
+    expected = means[unchecked] / g.ploidy - 0.5
+    clear = np.abs(expected) > CLEARLY_COMMONER
+    if clear.sum() < max(30, len(clear) / 4):
         return
-    expected, seen = means[unchecked] - g.ploidy / 2, g.filled(means[unchecked]).means - g.ploidy / 2
-    spread = expected @ expected
-    slope = seen @ expected / max(spread, 1e-12)
-    error = np.sqrt(np.mean((seen - slope * expected) ** 2) / max(spread, 1e-12))
-    unrelated = len(g) >= 20 and min(expected.std(), seen.std()) > 0.1 * g.ploidy
-    unrelated = unrelated and np.corrcoef(expected, seen)[0, 1] + 2 / np.sqrt(len(seen)) < 0.25
-    if slope + 2 * error < 0.25 or unrelated:
-        cause = "count the other allele" if slope < -0.25 else "count other alleles, or come from another population"
+    seen = g.filled(means[unchecked]).means / g.ploidy - 0.5
+    slope = seen[clear] @ expected[clear] / (expected[clear] @ expected[clear])
+    comparable = len(g) >= MANY_LINES and min(expected.std(), seen.std()) > 0.1
+    unrelated = comparable and np.corrcoef(expected, seen)[0, 1] + 2 / np.sqrt(len(seen)) < 0.2
+    if slope < -0.3 or unrelated:
+        cause = "count the other allele" if slope < -0.3 else "count other alleles, or come from another population"
         raise InputError(
             f"The alleles of {len(seen):,} markers cannot be compared with the model's, and their frequencies are "
-            f"unlike its training samples'. They seem to {cause}. Code them as the training genotypes were coded."
+            f"unlike its training samples'. They seem to {cause}. Code them as the training genotypes were coded; "
+            "if they are, `gptools predict --trust-coding` skips this check."
         )
 
 

@@ -46,7 +46,7 @@ def score(held_out: pd.DataFrame, *, seed: int = 1) -> pd.DataFrame:
         if key[-1] == "accuracy" and baseline["sample"].tolist() == own["sample"].tolist():
             values[f"{headline}_minus_gblup"] = values[headline] - metrics[headline](counts, baseline)
         for name, value in values.items():
-            if np.isfinite(value[0]) or name == headline:
+            if np.isfinite(value[0]) or name in (headline, f"{headline}_minus_gblup"):
                 rows.append((*key, len(own), name, value[0], *_interval(name, value, n_units)))
     return pd.DataFrame(rows, columns=[*KEYS, "n", "metric", "value", "low", "high"])
 

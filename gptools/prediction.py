@@ -94,11 +94,15 @@ class Predictor:
         extras = {name: value for name, value in vars(self).items() if name not in ("model", "about")}
         save_model(self.model, folder, about=self.about, extras=extras)
 
-    def predict(self, g: Genotypes, *, min_coverage: float = 0.5) -> Predictions:
-        """Harmonise `g` with the model's markers and alleles, and score each of its lines."""
+    def predict(self, g: Genotypes, *, min_coverage: float = 0.5, trust_coding: bool = False) -> Predictions:
+        """Harmonise `g` with the model's markers and alleles, and score each of its lines.
+
+        Markers without alleles are checked by their frequencies, unless you `trust_coding`.
+        """
         model = self.model
         harmonised = harmonise(g, model.markers_, model.ploidy_, min_coverage=min_coverage)
-        check_frequencies(harmonised, np.asarray(model.fill_, float))
+        if not trust_coding:
+            check_frequencies(harmonised, np.asarray(model.fill_, float))
         g = harmonised.genotypes
         table = pd.DataFrame({"prediction": model.predict(g)}, g.samples)
         called = 1 - qc.sample_summary(g)["missing"]
@@ -131,10 +135,10 @@ class Predictor:
         return columns | {"far_from_training": pd.array(nearest > self.distance_limit, "boolean")}
 
 
-def predict(model: Predictor | str | PathLike[str], g: Genotypes, *, min_coverage: float = 0.5) -> pd.DataFrame:
-    """Score genotypes with a model folder. `Predictor.predict` also gives the audit of markers."""
+def predict(model: Predictor | str | PathLike[str], g: Genotypes, **options: Any) -> pd.DataFrame:
+    """Score genotypes with a model folder. `Predictor.predict` has the options, and also gives the audit of markers."""
     predictor = model if isinstance(model, Predictor) else Predictor.load(model)
-    return predictor.predict(g, min_coverage=min_coverage).table
+    return predictor.predict(g, **options).table
 
 
 def selection_index(values: pd.DataFrame, weights: Mapping[str, float], spreads: Mapping[str, float]) -> pd.Series:

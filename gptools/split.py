@@ -75,6 +75,19 @@ def draw_split(
     return pd.DataFrame({"set": np.where(test, "test", "training"), "fold": fold, "unit": unit}, samples)
 
 
+def merge_small_folds(fold: pd.Series, *, fewest: int = 5) -> pd.Series:
+    """A sparse trait's folds, with each that is too small to score joined to the next smallest. Fold 0 is left alone.
+
+    >>> merge_small_folds(pd.Series([0, 1, 2, 2, 3, 3, 3]), fewest=2).tolist()
+    [0, 2, 2, 2, 3, 3, 3]
+    """
+    while (
+        len(sizes := fold[fold > 0].value_counts().sort_index().sort_values(kind="stable")) > 2 and sizes.min() < fewest
+    ):
+        fold = fold.replace(sizes.index[0], sizes.index[1])
+    return fold
+
+
 def kinship_clusters(scores: pd.DataFrame, shares: pd.Series) -> pd.Series:
     """Ward's clusters of principal components: one more than the components that hold over 3% of the variance."""
     from scipy.cluster.hierarchy import fcluster, ward

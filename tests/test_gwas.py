@@ -54,6 +54,15 @@ def test_classes_are_tested_against_the_rest(lines):
     assert set(found["class"]) <= {"a", "b", "c"}
 
 
+def test_a_rare_class_gives_no_false_loci():
+    rng, hits = np.random.default_rng(0), 0
+    g = Genotypes.from_numpy(2.0 * (rng.random((150, 2000)) < rng.uniform(0.01, 0.2, 2000)))
+    for _ in range(10):
+        y = pd.Series(rng.permutation(["case"] * 5 + ["other"] * 145), g.samples)
+        hits += len(gwas.find_loci(g, gwas.mlm(g, y)))
+    assert hits <= 2  # 0.5 are expected
+
+
 def test_a_null_trait_is_not_inflated():
     g = simulate.population(n_samples=200, n_markers=3000, n_chromosomes=30, n_families=40).genotypes
     noise = pd.Series(np.random.default_rng(0).normal(size=len(g)), g.samples)

@@ -11,7 +11,7 @@ from scipy.special import log_softmax
 
 from gptools import Genotypes, InputError, Predictor, explain, io, models, simulate, validation
 from gptools.genotypes import marker_table
-from gptools.harmonise import harmonise
+from gptools.harmonise import check_frequencies, harmonise
 
 COMPLEMENT = str.maketrans("ACGT", "TGCA")
 
@@ -179,3 +179,21 @@ def test_intervals_and_reliabilities_are_calibrated():
     assert 0.86 < trait.phenotype[new].between(table["low"], table["high"]).mean() < 0.94
     realised = table["breeding_value"].corr(trait.genetic_value[new]) ** 2
     assert table["reliability"].mean() == pytest.approx(realised, abs=0.1)
+
+
+def test_new_lines_of_one_cross_pass_the_check_of_frequencies():
+    g = simulate.population(n_samples=250, n_markers=1000, n_families=1).genotypes
+    g = g.take(markers=np.abs(g.means - 1) < 0.9)
+    g = replace(g, markers=marker_table(g.markers.index))
+    predictor = Predictor(models.RRBLUP().fit(g, simulate.trait(g).phenotype[:150]))
+    for new in (g[150:], *(g[[row]] for row in range(150, 170))):
+        assert predictor.predict(new).table["prediction"].notna().all()
+
+
+@pytest.mark.parametrize("name", ["rice/rice.bed", "maize/mdp_genotype.hmp.txt"])
+def test_every_real_line_passes_that_check_alone(shared, name):
+    g = io.read_genotypes(shared / "data" / name).take(markers=slice(None, None, 12))
+    bare = Genotypes(g.calls(), g.samples, marker_table(g.markers.index))
+    whole = harmonise(bare, bare.markers, 2)
+    for row in range(len(g)):
+        assert check_frequencies(replace(whole, genotypes=bare[[row]]), bare.means) is None

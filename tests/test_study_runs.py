@@ -12,10 +12,10 @@ import pandas as pd
 import pytest
 from studies import QUICK, ROOT, command, demo_phenotypes, process, table, write_study
 
-from gptools import io, metrics
+from gptools import io, metrics, simulate
 from gptools.study.stages import STAGES
 
-pytestmark = pytest.mark.xdist_group("runs")
+pytestmark = pytest.mark.xdist_group("runs")  # One worker makes the shared run.
 AWKWARD = "../<b>Samenfarbe</b> 色"
 WITH_NETWORKS = {
     "select": QUICK["select"] | {"models": ["rrb", "rf", "dnn"], "top_percents": []},
@@ -181,3 +181,38 @@ def test_the_formulas_notebook_needs_no_data(tmp_path):
     result = process(ROOT / "notebooks/08_formulas.ipynb", tmp_path / "out.ipynb", module="papermill", cwd=tmp_path)
     assert result.returncode == 0, result.stdout
     assert "<iframe" in (tmp_path / "out.ipynb").read_text(encoding="utf-8")
+
+
+def test_a_result_is_not_taken_as_an_input(copied):
+    study, selected = copied / "study.yaml", copied / "out/Yield/selected_markers.tsv"
+    study.write_text(
+        study.read_text(encoding="utf-8").replace("select:", f"select:\n  preset: '{selected}'"), encoding="utf-8"
+    )
+    assert "Copy it out" in command("run", study).output
+    assert selected.is_file()
+
+
+def test_a_small_awkward_study_runs_through(tmp_path):
+    """Fifty fractional tetraploid markers without a map, twins, a sparse trait and a rare class in one family."""
+    population = simulate.population(n_samples=120, n_markers=50, n_families=12, inbred=False, ploidy=4)
+    g, rng = population.genotypes, np.random.default_rng(0)
+    dosages = pd.DataFrame(np.clip(g.to_numpy() + rng.uniform(-0.2, 0.2, g.shape), 0, 4), g.samples, g.markers.index)
+    dosages.iloc[1] = dosages.iloc[0]
+    phenotypes = pd.DataFrame(
+        {"family": population.family, "sparse": simulate.trait(g).phenotype[::3], "colour": "green"}
+    )
+    phenotypes.loc[g.samples[30:34], "colour"] = "purple"
+    settings = {
+        "genotypes": "dosages.csv",
+        "folds": 10,
+        "panel": {"exclude": "not.txt", "traits": ["sparse", "colour"], "curve": [8]},
+    }
+    study = write_study(tmp_path, phenotypes, **settings, predict={"genotypes": "dosages.csv"})
+    dosages.round(3).to_csv(tmp_path / "dosages.csv")
+    (tmp_path / "not.txt").write_text("\n".join(g.markers.index[:2]))
+    result = process("run", study)
+    assert result.returncode == 0, result.stdout
+    assert 'colour: panel skipped. This trait shares the panel of "sparse"' in result.stdout
+    assert {"effect", "effect_colour_purple"} <= set(table(tmp_path / "out/sparse/panel.tsv"))
+    assert len(table(tmp_path / "out/sparse/predictions.tsv")) == 80
+    assert len(table(tmp_path / "out/colour/file_predictions.tsv")) == 120

@@ -234,3 +234,10 @@ def test_real_data_sets_pass_the_check_as_they_are(shared, tmp_path, folder, tex
     result = command("check", tmp_path / "study.yaml")
     assert result.exit_code == 0, result.output
     assert expected in result.output
+
+
+def test_files_of_one_name_are_both_hashed(tmp_path):
+    study = write_study(tmp_path, genotypes="g/traits.csv")
+    (tmp_path / "g").mkdir()
+    (tmp_path / "g/traits.csv").write_text("sample,m1\nL0002,1\n")
+    assert len(set(Study.open(study).input_hashes.values())) == 2

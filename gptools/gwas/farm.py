@@ -8,7 +8,8 @@ import pandas as pd
 from gptools import reml
 from gptools.errors import InputError
 from gptools.genotypes import Genotypes
-from gptools.gwas.scan import ALIASED, Scan, associate, scan, structure_design
+from gptools.gwas.association import associate
+from gptools.gwas.scan import ALIASED, Scan, scan, structure_design
 from gptools.ld import standardised
 from gptools.training import Training
 

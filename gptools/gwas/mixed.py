@@ -6,7 +6,8 @@ import pandas as pd
 
 from gptools import reml
 from gptools.genotypes import Genotypes
-from gptools.gwas.scan import Scan, associate, scan, structure_design
+from gptools.gwas.association import associate
+from gptools.gwas.scan import Scan, scan, structure_design
 from gptools.training import Training
 
 

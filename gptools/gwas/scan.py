@@ -3,20 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy.sparse import diags_array
 from scipy.special import betaln, stdtr
 
 from gptools.errors import InputError
 from gptools.genotypes import Genotypes
 from gptools.kinship import top_eigenvectors
-from gptools.parallel import serial_blas
 from gptools.training import Training
 
-SMALLEST_CLASS = 10  # A linear test of a rarer class gives p-values that are far too small.
 ALIASED = 1e-5  # A marker is not tested when the fixed effects leave less than this share of its variance.
 
 
@@ -25,46 +21,6 @@ class Scan:
     effect: np.ndarray
     se: np.ndarray
     neg_log10_p: np.ndarray
-
-
-def associate(
-    method: Callable[[Training], Scan], g: Genotypes, y: Any, covariates: Any, sample_weight: Any
-) -> pd.DataFrame:
-    """Run a method and tabulate it. A trait in text is tested as each class against the rest.
-
-    A marker then gets the p of its best class, times the number of classes tested.
-    """
-    training = Training.of(g, y, covariates=covariates, sample_weight=sample_weight)
-    extra = {}
-    with serial_blas():
-        if len(set(training.y)) < 2:
-            raise InputError("The trait has the same value in every sample, so no marker can be associated with it.")
-        if training.has_classes:
-            classes = _testable_classes(training.y)
-            _ = training.kinship  # made once, for every class
-            scans = [method(training.but(y=(training.y == name).astype(float))) for name in classes]
-            figures = np.array([[scan.effect, scan.se, scan.neg_log10_p] for scan in scans])
-            best = figures[:, 2].argmax(axis=0)
-            effect, se, score = figures[best, :, np.arange(len(best))].T
-            result, extra = Scan(effect, se, np.maximum(score - np.log10(len(classes)), 0)), {"class": classes[best]}
-        else:
-            result = method(training.numeric())
-    table = g.markers[["chrom", "pos"]].reset_index()
-    return table.assign(
-        p=10**-result.neg_log10_p,
-        neg_log10_p=result.neg_log10_p,
-        effect=result.effect,
-        se=result.se,
-        effect_allele=g.markers["alt"].array,
-        **extra,
-    )
-
-
-def _testable_classes(y: np.ndarray) -> np.ndarray:
-    names, counts = np.unique(y, return_counts=True)
-    if len(names) == 2:
-        return names[1:]
-    return names[counts >= min(SMALLEST_CLASS, counts.max())]
 
 
 def structure_design(training: Training, n_pcs: int) -> np.ndarray:

@@ -21,25 +21,27 @@ def size_curve(
     holdouts: Sequence[Holdout],
     sizes: Iterable[int],
     *,
-    sharing: Callable[[Training], dict[str, Training]] | None = None,
+    sharing: Callable[[Holdout], dict[str, Training]] | None = None,
     seed: int = 1,
     **rules: Any,
 ) -> pd.DataFrame:
     """Held-out predictions of designed, GWAS-top, evenly spaced and random panels of each size.
 
-    `sharing` gives, for a holdout's training samples, the `Training` of every trait on the panel, the scored trait
-    first. `rules` are `include` and `exclude`, which only the designed panel follows.
+    `sharing` gives, for a holdout, the `Training` of every trait on the panel, the scored trait first. `rules` are
+    `include` and `exclude`, which only the designed panel follows.
     """
-    available = len(holdouts[0].data.genotypes.markers)
-    sizes = sorted({min(size, available) for size in sizes if size >= len(rules.get("include", ()))})
+    names = holdouts[0].data.genotypes.markers.index
+    available, allowed = len(names), int((~names.isin(rules.get("exclude", ()))).sum())
+    sizes = sorted({min(size, allowed) for size in sizes if size >= len(rules.get("include", ()))})
 
     def one(holdout: Holdout) -> pd.DataFrame:
         training, data = holdout.training, holdout.data
         g = training.genotypes
-        design = Design.of(sharing(training) if sharing else {"": training}, sizes[-1], seed=seed, **rules)
-        ranking = gwas.rank_markers(gwas.mlm(g, pd.Series(training.y, g.samples), **data.adjustments))
-        along = g.markers.index[genome_order(g.markers)]
-        shuffled = g.markers.index[np.random.default_rng([seed, holdout.fold]).permutation(available)]
+        design = Design.of(sharing(holdout) if sharing else {"": training}, sizes[-1], seed=seed, **rules)
+        along = names[genome_order(g.markers)]
+        ranking = shuffled = names[np.random.default_rng([seed, holdout.fold]).permutation(available)]
+        if len(set(training.y)) > 1:  # A rare class may lie wholly in the held-out fold.
+            ranking = gwas.rank_markers(gwas.mlm(g, pd.Series(training.y, g.samples), **data.adjustments))
         rows = []
         for size in sizes:
             rivals = {

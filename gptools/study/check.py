@@ -1,6 +1,8 @@
 """Say what was understood from each file of a study, and find its faults before any long work."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import product
 
 import pandas as pd
 
@@ -11,8 +13,22 @@ from gptools.study.estimate import time_notice
 from gptools.study.inputs import Study
 from gptools.study.markers import imported_gwas, listed_markers, study_genes
 from gptools.study.phenotypes import trait_phenotypes
+from gptools.study.results import index_shelf, trait_shelf
 from gptools.study.stages import STAGES, StageSpec
 from gptools.validation import check_usable
+
+
+def refuse_results_as_inputs(study: Study, traits: list[str]) -> None:
+    """A run replaces its results, so it would destroy one that it also reads."""
+    shelves, named = [index_shelf(study), *(trait_shelf(study, trait) for trait in traits)], study.input_files
+    for trait, spec in product(traits, STAGES.values()):
+        with suppress(InputError):  # A missing file fails its own trait.
+            named += spec.input_files(study, trait)
+    for path in set(filter(None, named)):
+        if any(shelf.holds(path) for shelf in shelves):
+            raise InputError(
+                f"{path} is a result that this run would replace. Copy it out of {study.output} to use it."
+            )
 
 
 def check_stage_files(study: Study, trait: str, specs: Iterable[StageSpec]) -> list[str]:
@@ -20,7 +36,7 @@ def check_stage_files(study: Study, trait: str, specs: Iterable[StageSpec]) -> l
     p, markers, notes = study.parameters, study.genotypes.markers, []
     names = [spec.name for spec in specs if not spec.skip_reason(study, trait)]
     for name in names:
-        STAGES[name].input_hashes(study, trait)
+        study.hashes(STAGES[name].input_files(study, trait))
     if "gwas" in names and p.gwas.file:
         notes.append(imported_gwas(study, trait, markers)[1])
     if "select" in names and p.select.preset:
@@ -56,6 +72,7 @@ def describe_study(study: Study, faults: list[str]) -> Iterator[str]:
     if study.test_list[1]:
         yield f"  The test list names samples without genotypes: {examples(study.test_list[1])}"
 
+    refuse_results_as_inputs(study, study.traits)
     yield "\nTraits"
     for trait in study.traits:
         try:

@@ -10,7 +10,20 @@ from typing import Any
 import gptools
 from gptools.files import atomic, sha256
 
-LIBRARIES = ("numpy", "scipy", "pandas", "numba", "scikit-learn", "xgboost", "xgboost-cpu", "keras", "jax", "papermill")
+LIBRARIES = (
+    "numpy",
+    "scipy",
+    "pandas",
+    "numba",
+    "scikit-learn",
+    "scikit-optimize",
+    "shap",
+    "xgboost",
+    "xgboost-cpu",
+    "keras",
+    "jax",
+    "papermill",
+)
 LARGE_FILE = 50_000_000
 
 

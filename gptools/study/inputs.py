@@ -59,14 +59,21 @@ class Study:
         return found
 
     @cached
+    def genotype_files(self) -> list[Path | None]:
+        return [*(file for path in self.parameters.genotypes for file in io.genotype_files(path)), self.parameters.map]
+
+    @property
+    def input_files(self) -> list[Path | None]:
+        """The files that every stage depends on."""
+        return [*self.genotype_files, self.parameters.phenotypes, self.parameters.test_samples]
+
+    @cached
     def genotype_hashes(self) -> dict[str, str]:
-        files = [file for path in self.parameters.genotypes for file in io.genotype_files(path)]
-        return self.hashes([*files, self.parameters.map])
+        return self.hashes(self.genotype_files)
 
     @cached
     def input_hashes(self) -> dict[str, str]:
-        """Those of the files that every stage depends on."""
-        return self.genotype_hashes | self.hashes([self.parameters.phenotypes, self.parameters.test_samples])
+        return self.hashes(self.input_files)
 
     @cached
     def genotypes(self) -> Genotypes:

@@ -29,6 +29,11 @@ class Shelf:
                     "Move it, or choose another output folder."
                 )
 
+    def holds(self, path: Path) -> bool:
+        """Whether gptools put that file there."""
+        path, folder = path.resolve(), self.folder.resolve()
+        return path.is_relative_to(folder) and path.relative_to(folder).as_posix() in self._written()
+
     def show(self, files: Mapping[str, Path | bytes]) -> list[Path]:
         """Make `files` the only ones of gptools in the folder. Return the new names of those that had been edited."""
         self.check_free(files)

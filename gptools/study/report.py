@@ -16,7 +16,7 @@ from gptools.io.results import write_table
 from gptools.study import layout, results
 from gptools.study.fingerprints import versions
 from gptools.study.inputs import Study
-from gptools.study.publish import Shelf
+from gptools.study.results import index_shelf, trait_shelf
 from gptools.study.scoring import across_traits
 from gptools.study.stages import STAGES
 
@@ -30,27 +30,21 @@ TEMPLATES = jinja2.Environment(
 )
 
 
-def index_shelf(study: Study) -> Shelf:
-    return Shelf(study.output, study.internal / "written.json")
-
-
-def publish_trait(study: Study, trait: str, failure: str | None, failed_notebook: Path | None) -> list[Path]:
+def publish_trait(study: Study, trait: str, failure: str, failed_notebooks: Iterable[Path]) -> list[Path]:
     """Fill the trait's folder. Return the new names of any files that the user had edited."""
     current = results.batch_results(study, trait)
     files: dict[str, Path | bytes] = {}
     for name, result in current.items():  # A later stage's file replaces an earlier one's: so with model/.
         files |= {file: result.folder / file for file in result.written}
         files[f"notebooks/{STAGES[name].notebook}"] = result.folder / results.EXECUTED
-    if failed_notebook and failed_notebook.is_file():
-        files[f"notebooks/{failed_notebook.name}"] = failed_notebook
+    files |= {f"notebooks/{path.name}": path for path in failed_notebooks if path.is_file()}
     with tempfile.TemporaryDirectory() as scratch:
         for name in JOINED_TABLES:
             if parts := [result.table(name) for result in current.values() if result.has_table(name)]:
                 files[f"{name}.tsv"] = path = Path(scratch, name)
                 write_table(pd.concat(parts), path)
         files[layout.REPORT] = _report(study, trait, current, failure, sorted(files)).encode()
-        shelf = Shelf(study.output / study.folder_name(trait), results.batch_folder(study, trait) / "written.json")
-        return shelf.show(files)
+        return trait_shelf(study, trait).show(files)
 
 
 def publish_index(study: Study, just_run: Iterable[str], failures: Mapping[str, str]) -> None:
@@ -108,10 +102,10 @@ def _figures(current: Mapping[str, results.Result]) -> dict[str, str]:
 def _report(
     study: Study, trait: str, current: Mapping[str, results.Result], failure: str | None, files: list[str]
 ) -> str:
-    hashes, skipped = dict(study.input_hashes), {}
+    inputs, skipped = study.input_files, {}
     sections: list[dict[str, Any]] = []
     for name, result in current.items():
-        hashes |= STAGES[name].input_hashes(study, trait)
+        inputs += STAGES[name].input_files(study, trait)
         cells = json.loads((result.folder / results.EXECUTED).read_bytes())["cells"]
         sections.append({"spec": STAGES[name], "findings": result.findings, "blocks": list(_blocks(cells))})
     if current:
@@ -131,7 +125,7 @@ def _report(
         files=[name for name in files if "/" not in name],
         parameters=dict(_flattened(study.parameters.model_dump(exclude={"output", "notebooks"}))),
         versions={"Python": platform.python_version(), **versions()},
-        hashes=hashes,
+        hashes=study.hashes(inputs),
     )
 
 

@@ -17,6 +17,7 @@ from gptools.study import layout
 from gptools.study.findings import Findings
 from gptools.study.fingerprints import digest
 from gptools.study.inputs import Study
+from gptools.study.publish import Shelf
 from gptools.study.stages import STAGES, StageSpec
 
 RECORD, TABLES, EXECUTED = ".stage.json", ".tables", ".executed.ipynb"
@@ -32,8 +33,8 @@ class Result:
     """The identity of each earlier result that it was made from."""
     identity: str
     findings: Findings
-    written: list[str]
-    """The files for the user, by their path within the trait's folder."""
+    written: dict[str, str]
+    """The hashes of the files for the user, by their path within the trait's folder."""
 
     @classmethod
     def read(cls, folder: Path) -> Result | None:
@@ -49,9 +50,9 @@ class Result:
         return pd.read_parquet(self.folder / TABLES / name)
 
 
-def visible_files(folder: Path) -> list[str]:
+def visible_files(folder: Path) -> dict[str, str]:
     paths = [path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.is_file()]
-    return [path.as_posix() for path in paths if not any(part.startswith(".") for part in path.parts)]
+    return {path.as_posix(): sha256(folder / path) for path in paths if not any(part[0] == "." for part in path.parts)}
 
 
 def write_result(
@@ -83,6 +84,14 @@ def write_result(
 
 def batch_folder(study: Study, trait: str, stage: str = "") -> Path:
     return study.internal / "results" / study.folder_name(trait) / stage
+
+
+def trait_shelf(study: Study, trait: str) -> Shelf:
+    return Shelf(study.output / study.folder_name(trait), batch_folder(study, trait) / "written.json")
+
+
+def index_shelf(study: Study) -> Shelf:
+    return Shelf(study.output, study.internal / "written.json")
 
 
 def explore_folder(study: Study, trait: str, stage: str) -> Path:

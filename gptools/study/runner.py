@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -18,7 +18,7 @@ from gptools.files import atomic, remove
 from gptools.parallel import CORES_VARIABLE, cores
 from gptools.progress import RELAY_VARIABLE
 from gptools.study import layout, report, results
-from gptools.study.check import check_stage_files
+from gptools.study.check import check_stage_files, refuse_results_as_inputs
 from gptools.study.estimate import time_notice
 from gptools.study.execute import NotebookError, NotebookRun
 from gptools.study.inputs import Study
@@ -32,9 +32,10 @@ def run_study(study: Study, *, traits: Iterable[str] = (), stages: Iterable[str]
     """Run the stages, and those that they need, for the traits; by default all. Return each failed trait's cause."""
     specs = with_needs(list(stages) or STAGES)
     with _locked(study):
-        report.index_shelf(study).check_free([layout.INDEX, *layout.ALL_TRAITS])
+        results.index_shelf(study).check_free([layout.INDEX, *layout.ALL_TRAITS])
         chosen = list(dict.fromkeys(study.trait_named(name) for name in traits)) or study.traits
         _ = study.traits, study.split  # Settled once, before any trait: a fault in them stops all.
+        refuse_results_as_inputs(study, chosen)
         if study.parameters.model_settings == "paper":
             print(time_notice(study, len(chosen), [spec.name for spec in specs]), flush=True)
         with tempfile.TemporaryDirectory() as scratch:
@@ -95,27 +96,36 @@ class _Run:
     def _trait(self, trait: str) -> None:
         if self.stopping.is_set():
             return
-        left, failed_notebook = list(self.specs), None
-        try:
+        causes: dict[str, str] = {}
+        scratch = self.scratch / str(self.traits.index(trait))
+        with self._noting(trait, causes):
             self.study.check_trait(trait)
             check_stage_files(self.study, trait, self.specs)
             self._publish(trait)  # What no longer holds goes first, so that an interrupted run shows none of it.
-            while left and not self.stopping.is_set():
-                spec = left[0]
-                failed_notebook = self.scratch / f"{self.traits.index(trait)}" / spec.notebook
-                self._say(f"{trait}: {spec.name} {self._stage(trait, spec, failed_notebook)}")
-                left.pop(0)
-                self.bar.update()
-            self._publish(trait, "The run was interrupted; the next one goes on from here." if left else None)
+        for spec in self.specs:
+            needed = {"", *(need.name for need in with_needs(spec.needs))}
+            if not needed & set(causes) and not self.stopping.is_set():
+                with self._noting(trait, causes, spec.name):
+                    self._say(f"{trait}: {spec.name} {self._stage(trait, spec, scratch / spec.notebook)}")
+            self.bar.update()
+        if self.stopping.is_set():
+            causes = {"": "The run was interrupted; the next one goes on from here."}
+        with self._noting(trait, causes):
+            failed = [scratch / STAGES[name].notebook for name in causes if name]
+            self._publish(trait, " ".join(causes.values()), failed)
+        if causes:
+            self.failures[trait] = " ".join(causes.values())
+        self.unfinished.discard(trait)
+
+    @contextmanager
+    def _noting(self, trait: str, causes: dict[str, str], stage: str = "") -> Iterator[None]:
+        """Turn a failure into an entry of `causes`, by its stage; one that concerns the whole trait has none."""
+        try:
+            yield
         except (InputError, NotebookError, OSError) as error:
-            cause = "The run was interrupted." if self.stopping.is_set() else str(error)
-            self.failures[trait] = cause
-            self._say(f"{trait}: FAILED{f' in {left[0].name}' if left and failed_notebook else ''}. {cause}")
-            with suppress(InputError, OSError):  # the same cause again
-                self._publish(trait, cause, failed_notebook)
-        finally:
-            self.unfinished.discard(trait)
-            self.bar.update(len(left))
+            if stage not in causes and not self.stopping.is_set():
+                causes[stage] = str(error)
+                self._say(f"{trait}: FAILED{stage and f' in {stage}'}. {error}")
 
     def _stage(self, trait: str, spec: StageSpec, executed: Path) -> str:
         study = self.study
@@ -147,8 +157,8 @@ class _Run:
             draft.write_text(json.dumps(content, indent=1), encoding="utf-8")
         return f"done in {time.time() - started:.0f} s"
 
-    def _publish(self, trait: str, failure: str | None = None, failed_notebook: Path | None = None) -> None:
-        for path in report.publish_trait(self.study, trait, failure, failed_notebook):
+    def _publish(self, trait: str, failure: str = "", failed_notebooks: Iterable[Path] = ()) -> None:
+        for path in report.publish_trait(self.study, trait, failure, failed_notebooks):
             self._say(f"{trait}: a file that you had edited is kept as {path}")
 
     def _say(self, line: str) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -19,12 +20,16 @@ def score_file(
     *,
     map: Path | None = None,
     coding: str | None = None,
-    min_coverage: float = 0.5,
+    ploidy: int | None = None,
+    **options: Any,
 ) -> "gptools.prediction.Predictions":
-    """Read the file as the model's markers and ploidy suggest, and score its lines."""
+    """Read the files and score their lines. A VCF states its ploidy; other files are taken to have the model's."""
     model = predictor.model
-    g = io.read_genotypes(genotypes, map, model.ploidy_, markers=model.markers_.index, coding=coding)
-    return predictor.predict(g, min_coverage=min_coverage)
+    if ploidy is None and not any(".vcf" in path.name.lower() for path in genotypes):
+        ploidy = model.ploidy_
+    return predictor.predict(
+        io.read_genotypes(genotypes, map, ploidy, markers=model.markers_.index, coding=coding), **options
+    )
 
 
 def audit_path(output: Path) -> Path:

@@ -100,8 +100,8 @@ class Stage:
         place = results.batch_folder if _in_batch() else results.explore_folder
         folder = place(self.study, self.trait, self.spec.name)
         former = results.Result.read(folder)
-        if set(results.visible_files(folder)) - set(former.written if former else ()):
-            raise InputError(f"{folder} holds files that gptools did not write. Move them, then run this cell again.")
+        if results.visible_files(folder).items() - (former.written if former else {}).items():
+            raise InputError(f"{folder} holds files that were added or edited. Move them, then run this cell again.")
         results.write_result(folder, self.fingerprint, self.earlier, findings, self.outputs)
         if self.answer:
             self.answer.update(findings)

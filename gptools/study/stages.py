@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import gptools
+from gptools import io
 from gptools.errors import InputError
 from gptools.study.fingerprints import code_digest, digest
 from gptools.study.inputs import Study
@@ -35,10 +36,17 @@ class StageSpec:
         own = study.parameters.notebooks / self.notebook
         return own if own.is_file() else packaged("notebooks") / self.notebook
 
-    def input_hashes(self, study: Study, trait: str) -> dict[str, str]:
-        """Those of the files that its own section names."""
-        values = dict(getattr(study.parameters, self.section)).values()
-        return study.hashes(for_trait(value, trait) for value in values if isinstance(value, Path))
+    def input_files(self, study: Study, trait: str) -> list[Path]:
+        """The files that its own section names."""
+        files = []
+        for name, value in getattr(study.parameters, self.section):
+            if isinstance(value, Path):
+                files += (
+                    io.genotype_files(value)
+                    if name == "genotypes"
+                    else [value if name == "genes" else for_trait(value, trait)]
+                )
+        return files
 
     def fingerprint(self, study: Study, trait: str) -> str:
         """A digest of the inputs, parameters and code behind this stage's result."""
@@ -46,7 +54,9 @@ class StageSpec:
         common = study.parameters.model_dump(exclude=NOT_IN_RESULTS | sections)
         own = study.parameters.model_dump()[self.section]
         own = {name: True if isinstance(value, Path) else value for name, value in own.items()}
-        return digest(trait, common, own, study.input_hashes, self.input_hashes(study, trait), code_digest())
+        return digest(
+            trait, common, own, study.input_hashes, study.hashes(self.input_files(study, trait)), code_digest()
+        )
 
 
 STAGES = {

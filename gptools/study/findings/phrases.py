@@ -27,12 +27,16 @@ def scores_of(metrics: pd.DataFrame, model: str, marker_set: str = "all", split:
 
 def headline(scores: pd.DataFrame) -> str:
     first = scores.iloc[0]
+    if pd.isna(first["value"]):
+        return "no r (the held-out phenotypes do not vary)"
     name = "r =" if first.name == "r" else "accuracy"
     return f"{name} {first['value']:.2f} ({first['low']:.2f} to {first['high']:.2f})"
 
 
 def against_gblup(scores: pd.DataFrame) -> str:
     gap = scores.loc[f"{scores.index[0]}_minus_gblup"]
+    if pd.isna(gap["value"]):
+        return "no comparison with GBLUP"
     verdict = "a real gain" if gap["low"] > 0 else "a real loss" if gap["high"] < 0 else "within noise"
     return f"{gap['value']:+.3f} against all-marker GBLUP ({gap['low']:+.3f} to {gap['high']:+.3f}), which is {verdict}"
 

@@ -1,0 +1,29 @@
+"""What both GWAS methods do before and after their scans."""
+
+from collections.abc import Callable
+from typing import Any
+
+import pandas as pd
+
+from gptools.errors import InputError
+from gptools.genotypes import Genotypes
+from gptools.gwas.classes import scan_classes
+from gptools.gwas.scan import Scan
+from gptools.parallel import serial_blas
+from gptools.training import Training
+
+
+@serial_blas()
+def associate(
+    method: Callable[[Training], Scan], g: Genotypes, y: Any, covariates: Any, sample_weight: Any
+) -> pd.DataFrame:
+    """Run a method and tabulate it. A trait in text has classes, and the table then names each test's class."""
+    training, extra = Training.of(g, y, covariates=covariates, sample_weight=sample_weight), {}
+    if len(set(training.y)) < 2:
+        raise InputError("The trait has the same value in every sample, so no marker can be associated with it.")
+    if training.has_classes:
+        result, extra["class"] = scan_classes(method, training)
+    else:
+        result = method(training.numeric())
+    tests = {"p": 10**-result.neg_log10_p, "neg_log10_p": result.neg_log10_p, "effect": result.effect, "se": result.se}
+    return g.markers[["chrom", "pos"]].reset_index().assign(**tests, effect_allele=g.markers["alt"].array, **extra)
