@@ -30,7 +30,7 @@ def covered(name: str, trait: str, fold: pd.Series, model: str) -> pd.Series:
     return pd.concat(hits)
 
 
-def reliabilities(n: int, h2: float, inbred: bool, replicates: int = 10) -> dict[str, object]:
+def reliabilities(n: int, h2: float, inbred: bool, replicates: int = 50) -> dict[str, object]:
     stated, realised = [], []
     for seed in range(replicates):
         g = simulate.population(n_samples=n + 400, n_families=20, inbred=inbred, seed=seed).genotypes
@@ -38,7 +38,14 @@ def reliabilities(n: int, h2: float, inbred: bool, replicates: int = 10) -> dict
         model, new = gptools.models.GBLUP().fit(g, trait.phenotype.iloc[order[:n]]), g[order[n:]]
         stated.append(model.reliability(new).mean())
         realised.append(np.corrcoef(model.breeding_values(new), trait.genetic_value[new.samples])[0, 1] ** 2)
-    return {"lines": n, "h2": h2, "inbred": inbred, "reliability": np.mean(stated), "realised_r2": np.mean(realised)}
+    return {
+        "lines": n,
+        "h2": h2,
+        "inbred": inbred,
+        "reliability": np.mean(stated),
+        "realised_r2": np.mean(realised),
+        "se": np.std(np.subtract(stated, realised)) / np.sqrt(replicates),
+    }
 
 
 if __name__ == "__main__":

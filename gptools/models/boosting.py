@@ -77,6 +77,7 @@ class _Boosting(GenomicModel):
             splits["class"] = self.classes_[splits["Tree"] % self._n_classes]
         keys = [key for key in ("class", "marker") if key in splits]
         table = splits.groupby(keys)["Gain"].agg(gain="mean", n_splits="size").reset_index()
+        table = table.astype({"gain": float, "n_splits": int})  # XGBoost 3.4 gives pandas' nullable types.
         return table.sort_values("gain", ascending=False, kind="stable", ignore_index=True)
 
     def explain(self, X: Any) -> np.ndarray:
