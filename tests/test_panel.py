@@ -6,7 +6,7 @@ import pytest
 
 from gptools import InputError, design_panel, ld, simulate
 from gptools.genotypes import marker_table
-from gptools.models import BayesianRegression, GBLUPClassifier
+from gptools.models import BayesianRegression
 from gptools.panel import search
 
 
@@ -64,12 +64,11 @@ def test_one_panel_serves_several_traits_and_classes(lines):
     assert (predicted["c"] == traits["c"]).mean() > 0.8
 
 
-def test_a_class_panel_gives_the_full_models_probabilities(lines):
-    y = lines.trait.as_classes(["a", "b", "c"], [1, 2, 5])
-    (model,) = design_panel(lines.g, y, size=300).models.values()
-    np.testing.assert_allclose(
-        model.predict_proba(lines.g), GBLUPClassifier().fit(lines.g, y).predict_proba(lines.g), atol=0.02
-    )
+def test_a_class_panel_learns_that_heterozygotes_look_like_one_homozygote():
+    g = simulate.population(n_samples=300, n_markers=400, inbred=False).genotypes
+    first, second = g.to_numpy()[:, np.flatnonzero(np.abs(g.means - 1) < 0.1)[[0, -1]]].T
+    y = pd.Series(np.select([first == 0, second == 0], ["albino", "brown"], "black"), g.samples)
+    assert (design_panel(g, y[::2], size=12).predict(g[1::2]) == y[1::2]).mean() > 0.95
 
 
 def test_sizes(lines):

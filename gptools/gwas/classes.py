@@ -15,7 +15,7 @@ CORRECTED_BEYOND = 2.5  # Up to this many standard errors, the linear test's tai
 
 
 def scan_classes(method: Callable[[Training], Scan], training: Training) -> tuple[Scan, np.ndarray]:
-    """Each marker's best test, with its p multiplied by the number of classes tested; and the class of that test."""
+    """Each marker's best test, with its p corrected for the number of classes (Sidak); and the class of that test."""
     names, counts = np.unique(training.y, return_counts=True)
     classes = names[1:] if len(names) == 2 else names[counts >= min(SMALLEST_CLASS, counts.max())]
     _ = training.kinship  # made once, for every class
@@ -26,7 +26,8 @@ def scan_classes(method: Callable[[Training], Scan], training: Training) -> tupl
         figures.append([scan.effect, scan.se, _with_skew(training.genotypes, scan, member.mean())])
     best = np.argmax([score for _, _, score in figures], axis=0)
     effect, se, score = np.array(figures)[best, :, np.arange(len(best))].T
-    return Scan(effect, se, np.maximum(score - np.log10(len(classes)), 0)), classes[best]
+    p = 1 - (1 - 10 ** -np.minimum(score, 8)) ** len(classes)  # Beyond that, it is p times their number.
+    return Scan(effect, se, np.abs(np.log10(p)) + np.maximum(score - 8, 0)), classes[best]
 
 
 def _with_skew(g: Genotypes, scan: Scan, share: float) -> np.ndarray:

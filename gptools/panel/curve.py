@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gptools import gwas
+from gptools import gwas, models
 from gptools.genotypes import genome_order
-from gptools.panel.design import Design
+from gptools.panel.design import Design, class_model
 from gptools.parallel import parallel_map
 from gptools.progress import progress
 from gptools.training import Training
-from gptools.validation import Holdout, gblup_for
+from gptools.validation import Holdout
 
 DESIGNED = "Designed panel"
 
@@ -42,7 +42,7 @@ def size_curve(
         ranking = shuffled = names[np.random.default_rng([seed, holdout.fold]).permutation(available)]
         if len(set(training.y)) > 1:  # A rare class may lie wholly in the held-out fold.
             ranking = gwas.rank_markers(gwas.mlm(g, pd.Series(training.y, g.samples), **data.adjustments))
-        rows = []
+        rows, rival_model = [], class_model(seed) if data.has_classes else models.GBLUP()
         for size in sizes:
             rivals = {
                 "GWAS top": ranking[:size],
@@ -50,7 +50,7 @@ def size_curve(
                 "Random": shuffled[:size],
             }
             fitted = {DESIGNED: next(iter(design.models(size).values()))}
-            fitted |= {name: holdout.fit(gblup_for(data), markers) for name, markers in rivals.items()}
+            fitted |= {name: holdout.fit(rival_model, markers) for name, markers in rivals.items()}
             rows += [holdout.predictions(model, name, f"{size} markers") for name, model in fitted.items()]
         return pd.concat(rows)
 

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import is_classifier
 
 from gptools import ld, models
 from gptools.errors import InputError, examples
@@ -45,13 +43,53 @@ class Panel:
 
 
 @dataclass(frozen=True)
+class _Teacher:
+    """A trait's all-marker model: one for a number, or one for each class's indicator."""
+
+    training: Training
+    classes: list[str]
+    effects: np.ndarray
+    """Markers x those models."""
+    centre: float
+    """The prediction for the average training line."""
+    spread: float
+    """The standard deviation of the genetic values."""
+
+    @classmethod
+    def of(cls, training: Training, seed: int) -> _Teacher:
+        classes = np.unique(training.y).tolist() if training.has_classes else []
+        classes, g = classes[1:] if len(classes) == 2 else classes, training.genotypes
+        _ = training.kinship  # made once, for every class
+        targets = [training.but(y=(training.y == name).astype(float)) for name in classes] or [training]
+        fitted = list(parallel_map(lambda one: models.BayesianRegression(random_state=seed).fit_training(one), targets))
+        effects = np.column_stack([model.effects_ for model in fitted])
+        values = sum(g.map_blocks(lambda block: g.dosages(block).T @ effects[block]), np.zeros((len(g), 1)))
+        return cls(training, classes, effects, fitted[0].expected_value_, np.sqrt(values.var(axis=0).sum()) or 1.0)
+
+    def student(self, positions: np.ndarray, effects: np.ndarray, seed: int) -> GenomicModel:
+        """The model on a panel's markers. That of a number agrees with its teacher on the average line."""
+        training = self.training.on_markers(positions)
+        if self.classes:
+            return class_model(seed).fit_training(training)
+        student = models.RRBLUP()
+        student.effects_, student.penalty_ = effects[:, 0], None
+        student.intercept_ = float(self.centre - training.genotypes.means @ student.effects_)
+        student.remember_markers(training.genotypes)
+        return student
+
+
+def class_model(seed: int) -> GenomicModel:
+    """What predicts classes from a panel. They often rest on dominance and epistasis, which a sum of effects misses."""
+    return models.RandomForestClassifier(n_trees=500, random_state=seed)
+
+
+@dataclass(frozen=True)
 class Design:
     """Markers in their order of choice, from which a panel of any size up to their number is cut."""
 
     genotypes: Genotypes
-    teachers: dict[str, Any]
-    """Each trait's all-marker model."""
-    spreads: dict[str, float]
+    teachers: dict[str, _Teacher]
+    seed: int
     order: Order
     allowed: np.ndarray
 
@@ -79,45 +117,35 @@ class Design:
         if not allowed.any():
             raise InputError("Every marker is excluded, so no panel can be designed.")
 
-        teachers = dict(zip(trainings, parallel_map(lambda one: _teacher(one, seed), trainings.values()), strict=True))
-        effects = {trait: _effects(model) for trait, model in teachers.items()}
-        spreads = {trait: _spread(g, values) for trait, values in effects.items()}  # so that every trait counts alike
-        targets = np.hstack([effects[trait] / spreads[trait] for trait in effects])
+        teachers = {trait: _Teacher.of(training, seed) for trait, training in trainings.items()}
+        targets = np.hstack([teacher.effects / teacher.spread for teacher in teachers.values()])  # Traits count alike.
         order = choose(g, targets, size, include=g.markers.index.get_indexer(forced), allowed=allowed)
-        return cls(g, teachers, spreads, order, allowed)
+        return cls(g, teachers, seed, order, allowed)
+
+    def effects(self, size: int) -> dict[str, np.ndarray]:
+        """For each trait, the effects of the first `size` markers: a column, or one for each class."""
+        edges = np.cumsum([teacher.effects.shape[1] for teacher in self.teachers.values()])[:-1]
+        parts = zip(self.teachers.items(), np.hsplit(self.order.effects(size), edges), strict=True)
+        return {trait: part * teacher.spread for (trait, teacher), part in parts}
 
     def models(self, size: int) -> dict[str, GenomicModel]:
-        """Each trait's model on the first `size` markers. It agrees with its teacher on the average line."""
-        positions, students = self.order.positions[:size], {}
-        edges = np.cumsum([_effects(teacher).shape[1] for teacher in self.teachers.values()])[:-1]
-        for (trait, teacher), part in zip(
-            self.teachers.items(), np.hsplit(self.order.effects(size), edges), strict=True
-        ):
-            effects, means = part * self.spreads[trait], teacher.means_[positions]
-            intercept = teacher.intercept_ + teacher.means_ @ teacher.effects_ - means @ effects
-            if is_classifier(teacher):
-                student = copy.copy(teacher)
-                student.effects_, student.intercept_, student.means_ = effects, intercept, means
-            else:
-                student = models.RRBLUP()
-                student.effects_, student.intercept_, student.penalty_ = effects[:, 0], intercept.item(), None
-            student.remember_markers(self.genotypes.take(markers=positions))
-            students[trait] = student
-        return students
+        """Each trait's model on the first `size` markers."""
+        positions, effects = self.order.positions[:size], self.effects(size)
+        return {trait: one.student(positions, effects[trait], self.seed) for trait, one in self.teachers.items()}
 
     def panel(self, size: int, *, lower_is_better: Iterable[str] = ()) -> Panel:
-        positions, students = self.order.positions[:size], self.models(size)
+        positions = self.order.positions[:size]
         table = self.genotypes.markers.iloc[positions].assign(priority=np.arange(len(positions)) + 1)
-        for number, (trait, model) in enumerate(students.items()):
-            suffix, effects = f"_{trait}" if number else "", _effects(model)
-            if is_classifier(model):
-                table[[f"effect{suffix}_{name}" for name in model.classes_]] = effects
+        for number, (trait, effects) in enumerate(self.effects(size).items()):
+            suffix = f"_{trait}" if number else ""
+            if classes := self.teachers[trait].classes:
+                table[[f"effect{suffix}_{name}" for name in classes]] = effects
             else:
                 good = (effects[:, 0] > 0) != (trait in lower_is_better)
                 table[f"effect{suffix}"] = effects[:, 0]
                 table[f"favourable_allele{suffix}"] = table["alt"].fillna("alt").where(good, table["ref"].fillna("ref"))
         table[["backup", "backup_r2"]] = ld.best_proxies(self.genotypes, positions, self.allowed)
-        return Panel(table.iloc[genome_order(table)].reset_index(), students)
+        return Panel(table.iloc[genome_order(table)].reset_index(), self.models(size))
 
 
 def design_panel(
@@ -149,17 +177,3 @@ def design_panel(
     trainings = {name: Training.of(g, values, **extras) for name, values in traits.items()}
     design = Design.of(trainings, size, include=include, exclude=exclude, seed=seed)
     return design.panel(size, lower_is_better=list(lower_is_better))
-
-
-def _teacher(training: Training, seed: int) -> GenomicModel:
-    model = models.GBLUPClassifier() if training.has_classes else models.BayesianRegression(random_state=seed)
-    return model.fit_training(training)
-
-
-def _effects(model: Any) -> np.ndarray:
-    return model.effects_.reshape(len(model.effects_), -1)
-
-
-def _spread(g: Genotypes, effects: np.ndarray) -> float:
-    values = sum(g.map_blocks(lambda block: g.dosages(block).T @ effects[block]), np.zeros((len(g), 1)))
-    return float(np.sqrt(values.var(axis=0).sum())) or 1.0

@@ -37,7 +37,7 @@ class NotebookRun:
                 start_timeout=300,
                 kernel_manager_class=self._manager_class(),
                 resources={"metadata": {"path": str(self.folder)}},
-                extra_arguments=["--log-level=ERROR"],
+                extra_arguments=["--log-level=CRITICAL"],  # Even a normal shutdown can log an error.
             )
         except papermill.PapermillExecutionError as error:
             own = error.ename == InputError.__name__

@@ -130,7 +130,7 @@ def open_stage(
             f"parameters. First run {' and '.join(need.notebook for need in missing)} with the same overrides, or "
             f"`gptools run {opened.path.name} --stages {','.join(need.name for need in missing)}`."
         )
-    pd.set_option("display.precision", 3)
+    pd.set_option("display.precision", 3, "display.max_colwidth", 120)
     answer = display(Findings(["The answer will stand here once the last cell has run."]), display_id=True)
     earlier = {need.name: found[need.name] for need in needed}
     return Stage(spec, opened, trait, earlier, spec.fingerprint(opened, trait), answer)

@@ -71,9 +71,10 @@ def of_gwas(
     answer = [
         f"{source} finds {counted(len(loci), 'significant locus', 'significant loci')}.",
         f"The strongest marker is {top['marker']}{place}, with -log10 p = {top['neg_log10_p']:.1f}.",
-        f"Genomic inflation is {inflation:.2f}.",
         *filter(None, [matching]),
     ]
+    if "class" not in gwas or gwas["class"].nunique() == 1:  # The best of several tests has no such yardstick.
+        answer.append(f"Genomic inflation is {inflation:.2f}.")
     doubts, figures = [], {"GWAS loci": f"{len(loci):,}"}
     if h2 is not None:
         answer.append(f"The markers explain {h2:.0%} of the trait's variance (h² = {h2:.2f}).")

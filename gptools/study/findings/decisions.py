@@ -53,7 +53,8 @@ def of_panel(table: pd.DataFrame, traits: list[str], metrics: pd.DataFrame, name
     ]
     if len(traits) > 1:
         answer.append(f"It also serves {examples(traits[1:], most=10)}; the scores here are for this trait.")
-    return Findings(answer, [], {"Panel": f"{size}, {headline(tested).partition(' (')[0]}"})
+    beaten = ["The top of the GWAS makes a better panel here."] if top > validated["high"].iloc[0] else []
+    return Findings(answer, beaten, {"Panel": f"{size}, {headline(tested).partition(' (')[0]}"})
 
 
 def of_predictions(new: pd.DataFrame, parents: pd.DataFrame | None, model: str, audit: str | None) -> Findings:
