@@ -63,10 +63,10 @@ def of_predictions(new: pd.DataFrame, parents: pd.DataFrame | None, model: str, 
     if scored.empty:
         answer = ["No genotyped line awaits a prediction; the saved model can score other files."]
     elif "rank" in new:
-        best = scored.head(3)
+        best, end = scored.head(3), "highest" if scored["prediction"].is_monotonic_decreasing else "lowest"
         leaders = ", ".join(f"{row.sample} ({row.prediction:.4g})" for row in best.itertuples())
         answer = [
-            f"{model} predicts {counted(len(scored), 'line')} without a phenotype. The best are {leaders}.",
+            f"{model} predicts {counted(len(scored), 'line')} without a phenotype. The {end} are {leaders}.",
             f"A new phenotype should fall within about ±{((scored['high'] - scored['low']) / 2).median():.3g} of its "
             "prediction nine times in ten.",
             f"The breeding values' mean reliability is {scored['reliability'].mean():.2f}.",
