@@ -99,7 +99,7 @@ def recurrence(
         again = find_regions(
             importance(clone(model).set_params(random_state=seed + number), training.take(half)), **rules
         )
-        return overlaps(regions, again, slack=rules.get("max_gap", PAPERS_GAP)).any(axis=1)
+        return overlaps(regions, again, slack=rules.get("max_gap", PAPERS_GAP)).sum(axis=1) > 0
 
     fits = progress(parallel_map(found, range(resamples)), label="Resampling", total=resamples)
     return np.array(list(fits)).mean(axis=0)

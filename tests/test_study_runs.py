@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 from studies import QUICK, ROOT, command, demo_phenotypes, process, table, write_study
 
-from gptools import io, metrics, simulate
+from gptools import gwas, io, metrics, simulate
 from gptools.study.stages import STAGES
 
 pytestmark = pytest.mark.xdist_group("runs")  # One worker makes the shared run.
@@ -216,3 +216,31 @@ def test_a_small_awkward_study_runs_through(tmp_path):
     assert {"effect", "effect_colour_purple"} <= set(table(tmp_path / "out/sparse/panel.tsv"))
     assert len(table(tmp_path / "out/sparse/predictions.tsv")) == 80
     assert len(table(tmp_path / "out/colour/file_predictions.tsv")) == 120
+
+
+def test_gmstools_own_files_run_under_its_recipe(tmp_path):
+    g, y = io.read_genotypes(ROOT / "data/demo.vcf.gz").take(markers=slice(None, None, 5)), demo_phenotypes()["Yield"]
+    test = y.index[::5]
+    pd.DataFrame(g.calls().clip(min=-1), g.markers.index, g.samples).to_csv(
+        tmp_path / "geno.txt", sep="\t", index_label=False
+    )
+    outside = gwas.mlm(g, y.drop(test))[["marker", "chrom", "pos", "p"]].sort_values("p")
+    outside.set_axis(["SNPID", "Chromosome", "Position", "P.value"], axis=1).to_csv(
+        tmp_path / "gwas.txt", sep="\t", index=False
+    )
+    (tmp_path / "test.txt").write_text("\n".join(test))
+    (tmp_path / "preset.txt").write_text(outside["marker"].iloc[100])
+    files = {"genotypes": "geno.txt", "test_samples": "test.txt", "gwas": {"file": "gwas.txt", "samples": "training"}}
+    select = {"preset": "preset.txt", "models": ["rrb"], "repeats": 2, "baseline_repeats": 2}
+    result = process(
+        "run", write_study(tmp_path, y, **files, groups=None, recipe="gmstool", select=select), "--stages", "select"
+    )
+    assert result.returncode == 0, result.stdout
+    assert "will take about" in result.stdout
+    folder = tmp_path / "out/Yield"
+    assert table(folder / "split.tsv").query("set == 'test'")["sample"].tolist() == test.tolist()
+    assert (
+        table(folder / "selected_markers.tsv").set_index("marker").loc[outside["marker"].iloc[100], "times_chosen"] == 6
+    )
+    assert {"rrb", "bts", "rrb+bts", "top 0.5%", "all"} <= set(table(folder / "metrics.tsv")["marker_set"])
+    assert "samples: training, as declared by the user" in (folder / "report.html").read_text(encoding="utf-8")

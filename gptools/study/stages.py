@@ -38,7 +38,7 @@ class StageSpec:
 
     def input_files(self, study: Study, trait: str) -> list[Path]:
         """The files that its own section names."""
-        files = []
+        files: list[Path] = []
         for name, value in getattr(study.parameters, self.section):
             if isinstance(value, Path):
                 files += (
