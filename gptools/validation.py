@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from gptools.models.base import GenomicModel
 
 FEWEST_TRAINING, FEWEST_TEST = 20, 5
+WITHIN_GROUPS_MARGIN = 0.02
 
 
 def check_usable(samples: pd.DataFrame) -> None:
@@ -210,6 +211,14 @@ def best_fold_predictions(evaluation: Evaluation, data: Dataset) -> pd.DataFrame
 
 
 def recommend(metrics: pd.DataFrame, among: Iterable[str]) -> str:
-    """The model with the best cross-validated score; of equals, the first. The test set has no say."""
-    rows = metrics[(metrics["split"] == "cv") & metrics["metric"].isin(["r", "accuracy"])]
-    return rows.set_index("model")["value"].reindex(list(among)).fillna(-np.inf).idxmax()
+    """The model with the best cross-validated score; of equals, the first. The test set has no say.
+
+    One that is clearly worse than GBLUP within groups is passed over: its lead would come from telling families
+    apart, which rests on few families and is no help in choosing among relatives.
+    """
+    scores = metrics[metrics["split"] == "cv"].pivot(index="model", columns="metric", values="value")
+    merit = scores["r" if "r" in scores else "accuracy"]
+    if "r_within_groups" in scores and "GBLUP" in scores.index:
+        within = scores["r_within_groups"]
+        merit = merit.mask(within < within["GBLUP"] - WITHIN_GROUPS_MARGIN)
+    return merit.reindex(list(among)).fillna(-np.inf).idxmax()

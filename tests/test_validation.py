@@ -76,6 +76,14 @@ def test_any_estimator_can_be_compared(lines, classes):
     assert 0.55 < headline.loc["cv", "value"] <= headline.loc["validation", "value"]
 
 
+@pytest.mark.parametrize(("within", "expected"), [(0.05, "RKHS"), (0.16, "XGBoost")])
+def test_a_model_that_only_tells_families_apart_is_not_recommended(within, expected):
+    scores = pd.DataFrame({"r": [0.2, 0.3, 0.5], "r_within_groups": [0.17, 0.18, within]}, ["GBLUP", "RKHS", "XGBoost"])
+    rows = scores.rename_axis("model").reset_index().melt("model", var_name="metric").assign(split="cv")
+    misleading = rows.assign(split="test", value=-rows["value"])
+    assert validation.recommend(pd.concat([rows, misleading]), scores.index) == expected
+
+
 def test_too_few_samples_are_refused(lines):
     with pytest.raises(InputError, match="at least 20"):
         dataset(lines.g, lines.y[:15])

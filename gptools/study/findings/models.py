@@ -29,7 +29,7 @@ def of_selection(selection: Selection, marker_set: str, metrics: pd.DataFrame) -
 def of_comparison(metrics: pd.DataFrame, best: str, leader: str) -> Findings:
     """`best` is the recommended model; `leader` is the best of all, which may be one that cannot be saved."""
     validated, tested = scores_of(metrics, best, split="cv"), scores_of(metrics, best)
-    answer = [f"{best} is recommended: it led the cross-validation, and gives {headline(tested)} on the test set."]
+    answer = [f"{best} is recommended by cross-validation, and gives {headline(tested)} on the test set."]
     if best == "GBLUP":
         answer.append(f"Its cross-validated score is {headline(validated)}.")
     else:
@@ -39,13 +39,7 @@ def of_comparison(metrics: pd.DataFrame, best: str, leader: str) -> Findings:
         )
     if leader != best:
         answer.append(f"Your own {leader} did better still, but only gptools' models can be saved without pickle.")
-    doubts = accuracy_doubts(metrics, best)
-    within = [
-        scores["value"].get("r_within_groups", 0) for scores in (validated, scores_of(metrics, "GBLUP", split="cv"))
-    ]
-    if within[0] < within[1] - 0.01:
-        doubts.append(
-            f"Within families or clusters GBLUP cross-validates better ({within[1]:.2f} against {within[0]:.2f}): "
-            "choose among close relatives by the breeding values."
-        )
-    return Findings(answer, doubts, {"Test accuracy": f"{headline(tested)}, {best}"})
+    overall = metrics[(metrics["split"] == "cv") & (metrics["metric"] == "r") & (metrics["marker_set"] == "all")]
+    if len(ahead := overall["model"][overall["value"] > scores_of(metrics, leader, split="cv")["value"].iloc[0]]):
+        answer.append(f"Ahead overall, but passed over as worse than GBLUP within groups: {', '.join(ahead)}.")
+    return Findings(answer, accuracy_doubts(metrics, best), {"Test accuracy": f"{headline(tested)}, {best}"})
