@@ -42,4 +42,7 @@ def of_comparison(metrics: pd.DataFrame, best: str, leader: str) -> Findings:
     overall = metrics[(metrics["split"] == "cv") & (metrics["metric"] == "r") & (metrics["marker_set"] == "all")]
     if len(ahead := overall["model"][overall["value"] > scores_of(metrics, leader, split="cv")["value"].iloc[0]]):
         answer.append(f"Ahead overall, but passed over as worse than GBLUP within groups: {', '.join(ahead)}.")
-    return Findings(answer, accuracy_doubts(metrics, best), {"Test accuracy": f"{headline(tested)}, {best}"})
+    doubts = accuracy_doubts(metrics, best)
+    if tested.loc[f"{tested.index[0]}_minus_gblup", "high"] < 0:
+        doubts.append(f"On the test set GBLUP did clearly better than {best}, so the choice between them is unsure.")
+    return Findings(answer, doubts, {"Test accuracy": f"{headline(tested)}, {best}"})
