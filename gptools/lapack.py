@@ -1,4 +1,4 @@
-"""LAPACK routines that `scipy.linalg.lapack` lacks, or calls while holding the interpreter's lock."""
+"""The tridiagonal form, by LAPACK calls that release the interpreter's lock, as `scipy.linalg.lapack`'s do not."""
 
 import ctypes
 from functools import cache
@@ -14,11 +14,10 @@ def _routine(name: str, n_arguments: int) -> Any:
     return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * n_arguments)(address)
 
 
-def _call(name: str, *arguments: np.ndarray | str | int | float) -> None:
+def _call(name: str, *arguments: np.ndarray | str | int) -> None:
     """Call a routine whose last argument is INFO. Fortran sees the transpose of a C-ordered array."""
     scalars: dict[type, Any] = {
         int: ctypes.c_int,
-        float: ctypes.c_double,
         str: lambda letter: ctypes.c_char(letter.encode()),
     }
     info = ctypes.c_int()
@@ -46,15 +45,3 @@ class Tridiagonal:
         direction = "N" if back else "T"
         _call("dormtr", "L", "L", direction, n, count, self._reflectors, n, self._scales, out, n, work, len(work))
         return out
-
-
-def rank_one_eigh(values: np.ndarray, vector: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Eigenvalues and eigenvectors (as rows) of diag(values) + vector vector', for ascending `values`."""
-    n, norm = len(values), float(np.linalg.norm(vector))
-    # The secular equation takes O(n^2), but needs distinct poles that all carry weight.
-    if n < 3 or np.abs(vector).min() <= 1e-10 * norm or np.diff(values).min() <= 1e-13 * values[-1]:
-        roots, columns = np.linalg.eigh(np.diag(values) + np.outer(vector, vector))
-        return roots, columns.T
-    roots, work, rows = np.empty(n), np.empty((n, n)), np.empty((n, n))
-    _call("dlaed9", n, 1, n, n, roots, work, n, norm**2, values.astype(np.float64), vector / norm, rows, n)
-    return roots, rows

@@ -5,7 +5,7 @@ import pytest
 from sklearn.model_selection import cross_val_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from gptools import InputError, lapack, reml
+from gptools import InputError, reml
 from gptools.kinship import kinship
 from gptools.models import GBLUP, RRBLUP
 
@@ -64,13 +64,6 @@ def test_kinship_is_vanradens(lines):
     p = np.nanmean(x, axis=0) / 2
     z = np.nan_to_num(x - 2 * p)
     np.testing.assert_allclose(kinship(lines.g), z @ z.T / (2 * p * (1 - p)).sum(), atol=1e-4)
-
-
-@pytest.mark.parametrize("values", [[0.0, 1, 3, 7], [0.0, 0, 2, 2]])
-def test_rank_one_update(values):
-    vector = np.array([1.0, -2, 0.5, 3])
-    roots, rows = lapack.rank_one_eigh(np.array(values), vector)
-    np.testing.assert_allclose(rows.T * roots @ rows, np.diag(values) + np.outer(vector, vector), atol=1e-12)
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import pytest
 
 from gptools import Genotypes, InputError, gwas, simulate
 from gptools.selection import forward_select
+from gptools.selection.secular import rank_one_eigh
 
 
 @pytest.fixture(scope="module")
@@ -36,6 +37,19 @@ def test_it_is_the_plain_loop(options):
     )
     assert found["marker"].tolist() == ranking[kept].tolist()
     np.testing.assert_allclose(found["validation_r"], scores, atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_rank_one_update_is_exact_with_close_poles_and_tiny_weights(seed):
+    rng = np.random.default_rng(seed)
+    n, spread = rng.integers(1, 200), seed % 5
+    values = np.append(0, np.cumsum(10 ** rng.uniform(-2.5 * spread, 1, n - 1)))
+    vector = rng.normal(size=n) * 10 ** rng.uniform(-2 * spread, 1, n) * 10.0 ** rng.integers(-3, 3)
+    matrix = np.diag(values) + np.outer(vector, vector)
+    roots, rows = rank_one_eigh(values, vector)
+    np.testing.assert_allclose(rows @ rows.T, np.eye(n), atol=1e-12)
+    np.testing.assert_allclose(rows.T * roots @ rows, matrix, atol=1e-12 * roots[-1])
+    assert (np.diff(roots) >= 0).all()
 
 
 def test_presets_start_every_fold(lines, ranking):

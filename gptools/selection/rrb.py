@@ -7,9 +7,9 @@ candidate is a low-rank update of it. The scores are those of refitting `rrBLUP:
 import numba
 import numpy as np
 
-from gptools.lapack import rank_one_eigh
 from gptools.reml import PENALTY_BOUNDS
 from gptools.selection.scorer import Fold
+from gptools.selection.secular import rank_one_eigh
 
 LOG_LOWEST, LOG_HIGHEST = np.log(PENALTY_BOUNDS).tolist()
 
@@ -26,8 +26,8 @@ class RidgeScorer:
         self.n = len(fold.y_train)
         self.share, self.root = fold.weight / fold.weight.sum(), np.sqrt(fold.weight / fold.weight.mean())
         self.y_valid = fold.y_valid - fold.y_valid.mean()
-        self.basis = np.empty((0, self.n))
-        self.valid_kinship = np.empty((0, len(self.y_valid)))  # with the basis vectors
+        self._room = np.zeros((self.n, self.n)), np.zeros((self.n, len(self.y_valid)))  # Untouched rows cost nothing.
+        self.basis, self.valid_kinship = (room[:0] for room in self._room)  # The latter is with the basis vectors.
         self.values, self.vectors = np.empty(0), np.empty((0, 0))
         self.y_inside = np.empty(0)  # in the basis
         self.y_outside = (fold.y_train - self.share @ fold.y_train) * self.root
@@ -49,23 +49,27 @@ class RidgeScorer:
             inside = self.basis @ train
             outside = train - inside @ self.basis
             outside -= (self.basis @ outside) @ self.basis  # A second pass keeps the basis orthogonal.
-            norm = np.linalg.norm(outside)
-            if norm > 1e-7 * np.linalg.norm(train) and len(self.basis) < self.n - 1:
+            rank, norm, rotated = len(inside), np.linalg.norm(outside), self.vectors @ inside
+            if norm > 1e-7 * np.linalg.norm(train) and rank < self.n - 1:
+                # The new direction is an eigenvector of eigenvalue 0, so it comes first.
                 self._extend(outside / norm)
-                inside = np.append(inside, norm)
+                inside, rotated, self.values = (
+                    np.append(inside, norm),
+                    np.append(norm, rotated),
+                    np.append(0, self.values),
+                )
             if inside.any():
-                self.valid_kinship += np.outer(inside, valid)
-                self.values, rotation = rank_one_eigh(self.values, self.vectors @ inside)
-                self.vectors = rotation @ self.vectors
+                _add_outer(self.valid_kinship, inside, valid)
+                self.values, rotation = rank_one_eigh(self.values, rotated)
+                added, former, self.vectors = len(inside) - rank, self.vectors, np.empty_like(rotation)
+                np.matmul(rotation[:, added:], former, out=self.vectors[:, :rank])
+                self.vectors[:, rank:] = rotation[:, :added]
 
     def _extend(self, direction: np.ndarray) -> None:
-        """Add a direction to the basis, as an eigenvector of eigenvalue 0."""
-        along = direction @ self.y_outside
+        rank, along = len(self.basis), direction @ self.y_outside
         self.y_inside, self.y_outside = np.append(self.y_inside, along), self.y_outside - along * direction
-        self.basis = np.vstack([self.basis, direction])
-        self.valid_kinship = np.pad(self.valid_kinship, ((0, 1), (0, 0)))
-        self.values, self.vectors = np.append(0.0, self.values), np.pad(self.vectors, ((1, 0), (0, 1)))
-        self.vectors[0, -1] = 1
+        self.basis, self.valid_kinship = (room[: rank + 1] for room in self._room)
+        self.basis[rank] = direction
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
@@ -83,6 +87,13 @@ def _centre(markers: np.ndarray, share: np.ndarray, root: np.ndarray) -> tuple[n
         for sample in range(len(rest)):
             valid[marker, sample] = rest[sample] - (first + shift)
     return train, valid
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True)
+def _add_outer(matrix: np.ndarray, left: np.ndarray, right: np.ndarray) -> None:
+    for row in range(len(left)):
+        for column in range(len(right)):
+            matrix[row, column] += left[row] * right[column]
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True, inline="always")
