@@ -95,8 +95,8 @@ def _squared_norms(whiten: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
 def neg_log10_p(t: np.ndarray, freedom: int) -> np.ndarray:
     """Two-sided, also where p itself underflows; 0 for a marker that could not be tested.
 
-    >>> neg_log10_p(np.array([np.nan, 1.962, 1000.0]), 1000).round(1)
-    array([   0. ,    1.3, 1501.8])
+    >>> neg_log10_p(np.array([np.nan, 1.962, 1000.0]), 1000).round(1).tolist()
+    [0.0, 1.3, 1501.8]
     """
     t = np.abs(np.nan_to_num(t))
     p = 2 * stdtr(freedom, -t)

@@ -1,11 +1,17 @@
-"""Two Keras layers, computed in ways that XLA runs much faster on a CPU. Import this after `load_keras`."""
+"""Two Keras layers, computed in ways that XLA runs much faster on a CPU."""
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
-import keras
 from jax import numpy as jnp
+
+from gptools.models.network_layers import load_keras
+
+if TYPE_CHECKING:
+    import keras
+else:
+    keras = load_keras()  # A plain import would look for TensorFlow.
 
 _computed = jax.lax.optimization_barrier  # XLA may not merge what makes a value with what uses it.
 
