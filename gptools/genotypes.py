@@ -156,6 +156,10 @@ class Genotypes:
         size = max(MIN_BLOCK_MARKERS, BLOCK_CALLS // max(1, len(self.samples)))
         return [slice(start, start + size) for start in range(0, max(1, len(self.markers)), size)]
 
+    def pieces(self, positions: np.ndarray) -> list[np.ndarray]:
+        """Some markers' positions, cut into pieces of the size of `blocks()`."""
+        return [positions[block] for block in self.blocks() if block.start < len(positions)]
+
     def map_blocks(self, function: Callable[[slice], Result]) -> Iterator[Result]:
         """Apply `function` to each of `blocks()`, on all cores, and yield the results in order."""
         return parallel_map(function, self.blocks())

@@ -80,7 +80,7 @@ def best_proxies(g: Genotypes, positions: np.ndarray, allowed: np.ndarray, *, wi
         if not len(own):
             continue
         unit = standardised(g, own)
-        for piece in (others[block] for block in g.blocks() if block.start < len(others)):
+        for piece in g.pieces(others):
             r2 = np.square(unit @ standardised(g, piece).T) * (np.abs(pos[own, None] - pos[piece]) <= window)
             better = r2.max(axis=1) > best_r2[own]
             best[own[better]], best_r2[own[better]] = piece[r2.argmax(axis=1)[better]], r2.max(axis=1)[better]

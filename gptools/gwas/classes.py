@@ -38,7 +38,7 @@ def _with_skew(g: Genotypes, scan: Scan, share: float) -> np.ndarray:
     """
     t, score = np.nan_to_num(scan.effect / scan.se), scan.neg_log10_p.copy()
     strong = np.flatnonzero(np.abs(t) > CORRECTED_BEYOND)
-    for rows in (strong[block] for block in g.blocks() if block.start < len(strong)):
+    for rows in g.pieces(strong):
         unit = ld.standardised(g, rows) * np.sign(t[rows, None])
         observed = np.abs(t[rows]) / np.sqrt(1 + t[rows] ** 2 / len(g)) * np.sqrt(share * (1 - share))
         low, high, odds = np.zeros(len(rows)), np.full(len(rows), 100.0 * np.sqrt(len(g))), np.log(share / (1 - share))

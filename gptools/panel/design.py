@@ -165,12 +165,10 @@ def design_panel(
     A DataFrame `y` gives one panel for all its traits. `include` and `exclude` name markers that must and must not
     be on it; `lower_is_better` names the traits whose favourable allele lowers them.
     """
-    traits = {
-        str(name): values
-        for name, values in (
-            y.items() if isinstance(y, pd.DataFrame) else [(getattr(y, "name", None) or "prediction", y)]
-        )
-    }
+    if isinstance(y, pd.DataFrame):
+        traits = {str(name): values for name, values in y.items()}
+    else:
+        traits = {str(getattr(y, "name", None) or "prediction"): y}
     if len(traits) > 1:
         g = g.filled(g.select(samples=g.samples.intersection(y.dropna(how="all").index)).filled().fill)
     extras = {"covariates": covariates, "sample_weight": sample_weight}

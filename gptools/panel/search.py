@@ -127,7 +127,7 @@ def _moments(g: Genotypes, effects: np.ndarray, stretch: np.ndarray, across: flo
     alone = across == ACROSS_WITHOUT_MAP
     for number in range(1 if alone else STRETCHES):
         members = np.arange(len(effects)) if alone else np.flatnonzero(stretch == number)
-        pieces = [members[block] for block in g.blocks() if block.start < len(members)]
+        pieces = g.pieces(members)
         local = 0 if alone else sum(g.dosages(piece, centre=centre).T @ weights[piece] for piece in pieces)
         for piece in pieces:
             dosages = g.dosages(piece, centre=centre)
