@@ -10,6 +10,7 @@ __getattr__, __dir__ = lazy_names(
         "Genotypes": "genotypes",
         "InputError": "errors",
         "Predictor": "prediction",
+        "cross_validate": "validation",
         "design_panel": "panel",
         "predict": "prediction",
         "read_genotypes": "io",

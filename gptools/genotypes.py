@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import numba
 import numpy as np
@@ -15,10 +15,16 @@ from gptools._lazy import cached
 from gptools.errors import InputError, examples
 from gptools.parallel import parallel_map
 
+if TYPE_CHECKING:
+    from gptools.kinship import Pool
+
 Result = TypeVar("Result")
 
 BLOCK_CALLS = 1 << 21  # 8 MB as float32: large enough for BLAS, small enough for the cache
 MIN_BLOCK_MARKERS = 1024
+
+# Once glibc has freed an array this large, it reuses the memory of smaller ones and spares a page fault for each 4 kB.
+np.empty(31 << 20, np.uint8)
 
 
 class Calls(Protocol):
@@ -68,6 +74,8 @@ class Genotypes:
     """For each marker, the dosage that stands in for a missing call."""
     source_rows: np.ndarray | None = None
     source_columns: np.ndarray | None = None
+    pool: Pool | None = None
+    """Samples whose kinship, at these markers and fill values, is made once and serves any subset of them."""
 
     @classmethod
     def from_numpy(
@@ -119,33 +127,35 @@ class Genotypes:
         """Samples and markers by position, mask or slice."""
         view = self
         if samples is not None:
-            view = replace(view, samples=self.samples[samples], source_columns=self._columns[samples])
+            view = replace(view, samples=self.samples[samples], source_columns=self.columns[samples])
         if markers is not None:
             fill = None if self.fill is None else self.fill[markers]
-            view = replace(view, markers=self.markers.iloc[markers], source_rows=self._rows[markers], fill=fill)
+            rows = self._rows[markers]
+            view = replace(view, markers=self.markers.iloc[markers], source_rows=rows, fill=fill, pool=None)
         return view
 
     def filled(self, values: ArrayLike | None = None) -> Genotypes:
         """A view without missing calls. With no `values` it keeps the fill it has, or takes these samples' means."""
         if values is not None:
-            return replace(self, fill=np.asarray(values, dtype=np.float32))
-        if self.fill is not None:
-            return self
-        view = self.filled(self.means)
-        view.__dict__["means"] = self.means  # Filling with the means leaves them as they are: spare a pass.
+            return self if values is self.fill else replace(self, fill=np.asarray(values, np.float32), pool=None)
+        return self if self.fill is not None else self.but(fill=self.means.astype(np.float32))
+
+    def but(self, **changes: Any) -> Genotypes:
+        """The same, with changes that leave the means as they are. If those are known, a pass is spared."""
+        view = replace(self, **changes)
+        vars(view).update({name: value for name, value in vars(self).items() if name == "means"})
         return view
 
     def calls(self, markers: Any = slice(None)) -> np.ndarray:
         """Markers x samples as stored (see `Calls`), never filled."""
-        return np.take(self.source[self._rows[markers]], self._columns, axis=1)
+        stored = self.source[self._rows[markers]]
+        return stored if self._has_every_column else _gather(stored, self.columns)
 
     def dosages(self, markers: Any = slice(None), *, centre: np.ndarray | None = None) -> np.ndarray:
         """Markers x samples as float32. `centre`, if given, has a value to subtract for every marker of the view."""
-        rows = self._rows[markers]
-        fill = np.full(len(rows), np.nan, np.float32) if self.fill is None else self.fill[markers]
-        shift = np.zeros(len(rows), np.float32) if centre is None else centre[markers].astype(np.float32)
-        stored = self.source[rows]
-        return _decode(stored, self._columns, stored.dtype.kind == "i", fill, shift)
+        calls = self.calls(markers)
+        shift = np.zeros(len(calls), np.float32) if centre is None else centre[markers].astype(np.float32)
+        return _decode(calls, self._fill(markers), shift)
 
     def to_numpy(self) -> np.ndarray:
         """Samples x markers as float32, NaN where a call is missing and not filled."""
@@ -153,7 +163,7 @@ class Genotypes:
 
     def blocks(self) -> list[slice]:
         """Slices that cut the markers into pieces of a size that suits the cache."""
-        size = max(MIN_BLOCK_MARKERS, BLOCK_CALLS // max(1, len(self.samples)))
+        size = max(MIN_BLOCK_MARKERS, BLOCK_CALLS // max(1, self.source.shape[1]))
         return [slice(start, start + size) for start in range(0, max(1, len(self.markers)), size)]
 
     def pieces(self, positions: np.ndarray) -> list[np.ndarray]:
@@ -164,17 +174,60 @@ class Genotypes:
         """Apply `function` to each of `blocks()`, on all cores, and yield the results in order."""
         return parallel_map(function, self.blocks())
 
+    def marker_sums(self, weights: np.ndarray) -> np.ndarray:
+        """For each marker, the sum over samples of its centred dosage times `weights` (samples, or samples x k)."""
+        if weights.ndim > 1:
+            return np.column_stack([self.marker_sums(column) for column in weights.T])
+        called, absent = self._weighted_calls(weights)
+        return called + absent * self._fill(slice(None)) - self.means * weights.sum()
+
+    def sample_sums(self, effects: np.ndarray) -> np.ndarray:
+        """For each sample, the sum over markers of its dosage times `effects` (markers, or markers x k)."""
+        if effects.ndim > 1:
+            return np.column_stack([self.sample_sums(column) for column in effects.T])
+        effects = np.ascontiguousarray(effects, float)
+
+        def sums(block: slice) -> np.ndarray:
+            return _sum_markers(self.source[self._rows[block]], self._fill(block), effects[block])
+
+        return sum(self.map_blocks(sums), np.zeros(self.source.shape[1]))[self.columns]
+
     @cached
     def means(self) -> np.ndarray:
         """Each marker's mean dosage; 0 for a marker without calls."""
-        return np.concatenate(list(self.map_blocks(lambda block: _row_means(self.dosages(block)))))
+        total, absent = self._weighted_calls(np.ones(len(self)))
+        if self.fill is None:
+            return total / np.maximum(len(self) - absent, 1)
+        return (total + absent * self.fill) / max(len(self), 1)
+
+    def _weighted_calls(self, weights: np.ndarray) -> np.ndarray:
+        """For each marker: the weighted sum of its calls, and the weight of its missing ones."""
+        spread = np.bincount(self.columns, weights, self.source.shape[1])  # Weights of 0 cost less than a gather.
+        counts = spread.astype(np.int8) if np.isin(spread, (0, 1)).all() else None
+
+        def sums(block: slice) -> np.ndarray:
+            stored = self.source[self._rows[block]]
+            whole = counts is not None and stored.dtype == np.int8
+            return _count_samples(stored, counts) if whole else _sum_samples(stored, spread)
+
+        return np.hstack(list(self.map_blocks(sums)))
+
+    def _fill(self, markers: Any) -> np.ndarray:
+        if self.fill is None:
+            return np.full(len(self._rows[markers]), np.nan, np.float32)
+        return np.array(self.fill[markers])  # A copy is contiguous and writable, so numba compiles one version.
+
+    @cached
+    def _has_every_column(self) -> bool:
+        return np.array_equal(self.columns, np.arange(self.source.shape[1]))
 
     @cached
     def _rows(self) -> np.ndarray:
         return np.arange(self.source.shape[0]) if self.source_rows is None else self.source_rows
 
     @cached
-    def _columns(self) -> np.ndarray:
+    def columns(self) -> np.ndarray:
+        """Where the samples are in `source`."""
         columns = np.arange(self.source.shape[1]) if self.source_columns is None else self.source_columns
         return np.ascontiguousarray(columns, dtype=np.uint32)  # Unsigned indices spare numba a wraparound test.
 
@@ -229,28 +282,61 @@ def _positions(known: pd.Index, wanted: Iterable[str], what: str) -> np.ndarray:
 
 
 @numba.njit(cache=True, nogil=True)
-def _decode(stored: np.ndarray, columns: np.ndarray, whole: bool, fill: np.ndarray, shift: np.ndarray) -> np.ndarray:
-    dosages = np.empty((len(stored), len(columns)), np.float32)
-    gathered = np.empty(len(columns), stored.dtype)
-    lowest = np.float32(0 if whole else -np.inf)
+def _gather(stored: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    calls = np.empty((len(stored), len(columns)), stored.dtype)
     for marker in range(len(stored)):
-        row, out, stand_in, offset = stored[marker], dosages[marker], fill[marker], shift[marker]
-        for sample in range(len(columns)):  # Apart from the arithmetic, so that the latter vectorises.
-            gathered[sample] = row[columns[sample]]
+        row, out = stored[marker], calls[marker]
         for sample in range(len(columns)):
-            value = np.float32(gathered[sample])
-            out[sample] = (value if value >= lowest else stand_in) - offset
+            out[sample] = row[columns[sample]]
+    return calls
+
+
+@numba.njit(cache=True, nogil=True, forceinline=True)
+def _is_called(call: Any) -> bool:
+    return call == call if isinstance(call, np.float32) else call >= 0
+
+
+@numba.njit(cache=True, nogil=True)
+def _decode(calls: np.ndarray, fill: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    dosages = np.empty(calls.shape, np.float32)
+    for marker in range(len(calls)):
+        row, out, stand_in, offset = calls[marker], dosages[marker], fill[marker], shift[marker]
+        for sample in range(len(row)):
+            out[sample] = (np.float32(row[sample]) if _is_called(row[sample]) else stand_in) - offset
     return dosages
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"reassoc"})
-def _row_means(dosages: np.ndarray) -> np.ndarray:
-    means = np.empty(len(dosages))
-    for marker in range(len(dosages)):
-        row, total, called = dosages[marker], 0.0, 0
+@numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+def _sum_samples(calls: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    sums = np.empty((2, len(calls)))
+    for marker in range(len(calls)):
+        row, total, absent = calls[marker], 0.0, 0.0
         for sample in range(len(row)):
-            present = not np.isnan(row[sample])
-            total += row[sample] if present else 0.0
-            called += present
-        means[marker] = total / max(called, 1)
-    return means
+            called, weight = _is_called(row[sample]), weights[sample]
+            total += weight * (np.float64(row[sample]) if called else 0.0)
+            absent += 0.0 if called else weight
+        sums[0, marker], sums[1, marker] = total, absent
+    return sums
+
+
+@numba.njit(cache=True, nogil=True)
+def _count_samples(calls: np.ndarray, taken: np.ndarray) -> np.ndarray:
+    """`_sum_samples` of whole calls with weights of 0 and 1, in a fraction of the time."""
+    sums = np.empty((2, len(calls)))
+    for marker in range(len(calls)):
+        row, total, absent = calls[marker], np.int32(0), np.int32(0)
+        for sample in range(len(row)):
+            call = np.int8(row[sample] & -taken[sample])
+            total, absent = np.int32(total + np.uint8(max(call, np.int8(0)))), np.int32(absent + (np.uint8(call) >> 7))
+        sums[0, marker], sums[1, marker] = total, absent
+    return sums
+
+
+@numba.njit(cache=True, nogil=True)
+def _sum_markers(calls: np.ndarray, fill: np.ndarray, effects: np.ndarray) -> np.ndarray:
+    sums = np.zeros(calls.shape[1])
+    for marker in range(len(calls)):
+        row, stand_in, effect = calls[marker], fill[marker], effects[marker]
+        for sample in range(len(row)):
+            sums[sample] += effect * (np.float32(row[sample]) if _is_called(row[sample]) else stand_in)
+    return sums

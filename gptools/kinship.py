@@ -1,12 +1,17 @@
 """Genomic relationships (VanRaden 2008) and the population structure that they show."""
 
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
 import numpy as np
 import pandas as pd
 from scipy.linalg import eigh
 from scipy.sparse.linalg import eigsh
 
+from gptools._lazy import cached
 from gptools.genotypes import Genotypes
-from gptools.parallel import serial_blas
+from gptools.parallel import cores, serial_blas, using_cores
+from gptools.products import centred_products
 
 
 def kinship_scale(reference: Genotypes) -> float:
@@ -16,20 +21,57 @@ def kinship_scale(reference: Genotypes) -> float:
     return float(reference.ploidy * np.abs(frequency * (1 - frequency)).sum()) or 1.0
 
 
-def kinship(g: Genotypes) -> np.ndarray:
-    """VanRaden's first kinship matrix, with the allele frequencies of these samples."""
+@dataclass(frozen=True, eq=False)
+class Pool:
+    """Samples whose kinship serves all their subsets: other allele frequencies only shift and scale it."""
+
+    genotypes: Genotypes
+    n_cores: int = field(default_factory=cores)
+    """Those of its maker. The first fold to ask for the kinship makes it, while the others wait."""
+
+    @cached
+    def kinship(self) -> np.ndarray:
+        with using_cores(self.n_cores):
+            matrix = centred_products(self.genotypes)
+        matrix /= self.scale
+        return matrix
+
+    @cached
+    def scale(self) -> float:
+        return kinship_scale(self.genotypes)
+
+    def holds(self, g: Genotypes) -> bool:
+        return g.pool is self and bool((self.places(g) >= 0).all())
+
+    def places(self, g: Genotypes) -> np.ndarray:
+        places = np.full(g.source.shape[1], -1)
+        places[self.genotypes.columns] = np.arange(len(self.genotypes))
+        return places[g.columns]
+
+    def between(self, g: Genotypes, reference: Genotypes) -> tuple[np.ndarray, np.ndarray]:
+        """What `kinship_with` gives."""
+        rows, columns, ratio = self.places(g), self.places(reference), self.scale / kinship_scale(reference)
+        shares = np.bincount(columns, minlength=len(self.kinship)) / len(columns)
+        shift = np.einsum("ij,j->i", self.kinship, shares)
+        shift -= np.einsum("i,i", shift, shares) / 2
+        cross, by_column = np.empty((len(rows), len(columns))), shift[columns]
+        for row, out in zip(rows, cross, strict=True):
+            np.multiply(self.kinship[row].take(columns) - (shift[row] + by_column), ratio, out=out)
+        return cross, (self.kinship[rows, rows] - 2 * shift[rows]) * ratio
+
+
+def pooled(g: Genotypes, samples: Iterable[str] | None = None) -> Genotypes:
+    """`g`, filled, such that all its views within `samples` (by default all) share the work of one kinship."""
     g = g.filled()
-    centre = g.means
+    members = g if samples is None else g.select(samples=samples)
+    return g if g.pool and g.pool.holds(members) else g.but(pool=Pool(members.but(pool=None)))
 
-    def product(block: slice) -> np.ndarray:
-        centred = g.dosages(block, centre=centre)
-        return centred.T @ centred
 
-    total = np.zeros((len(g), len(g)))
-    for part in g.map_blocks(product):
-        total += part
-    total /= kinship_scale(g)
-    return total
+def kinship(g: Genotypes) -> np.ndarray:
+    """VanRaden's first kinship matrix, with the allele frequencies of these samples. Do not write to it."""
+    g = pooled(g)
+    assert g.pool
+    return g.pool.kinship if np.array_equal(g.columns, g.pool.genotypes.columns) else g.pool.between(g, g)[0]
 
 
 def kinship_with(g: Genotypes, reference: Genotypes) -> tuple[np.ndarray, np.ndarray]:
@@ -38,18 +80,17 @@ def kinship_with(g: Genotypes, reference: Genotypes) -> tuple[np.ndarray, np.nda
     Both hold the same markers. Allele frequencies and fill values are those of `reference`.
     """
     reference = reference.filled()
-    g, centre = g.filled(reference.fill), reference.means
+    g, centre, scale = g.filled(reference.fill), reference.means, kinship_scale(reference)
+    if reference.pool and reference.pool.holds(reference) and reference.pool.holds(g):
+        return reference.pool.between(g, reference)
 
-    def product(block: slice) -> tuple[np.ndarray, np.ndarray]:
-        centred = g.dosages(block, centre=centre).astype(np.float64)  # So that a line alone scores as in a batch.
-        return centred.T @ reference.dosages(block, centre=centre), np.einsum("ms,ms->s", centred, centred)
+    def squares(block: slice) -> np.ndarray:
+        centred = g.dosages(block) - centre[block, None]
+        return np.einsum("ms,ms->s", centred, centred)
 
-    cross, own = np.zeros((len(g), len(reference))), np.zeros(len(g))
-    for cross_part, own_part in reference.map_blocks(product):
-        cross += cross_part
-        own += own_part
-    scale = kinship_scale(reference)
-    return cross / scale, own / scale
+    cross = centred_products(reference, g)
+    cross /= scale
+    return cross, sum(g.map_blocks(squares), np.zeros(len(g))) / scale
 
 
 @serial_blas()

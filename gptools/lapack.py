@@ -1,4 +1,4 @@
-"""The tridiagonal form, by LAPACK calls that release the interpreter's lock, as `scipy.linalg.lapack`'s do not."""
+"""BLAS and LAPACK calls that work in place and release the interpreter's lock, as `scipy.linalg`'s do not."""
 
 import ctypes
 from functools import cache
@@ -9,39 +9,36 @@ from numba.extending import get_cython_function_address
 
 
 @cache
-def _routine(name: str, n_arguments: int) -> Any:
-    address = get_cython_function_address("scipy.linalg.cython_lapack", name)
+def _routine(library: str, name: str, n_arguments: int) -> Any:
+    address = get_cython_function_address(f"scipy.linalg.cython_{library}", name)
     return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * n_arguments)(address)
 
 
-def _call(name: str, *arguments: np.ndarray | str | int) -> None:
-    """Call a routine whose last argument is INFO. Fortran sees the transpose of a C-ordered array."""
-    scalars: dict[type, Any] = {
-        int: ctypes.c_int,
-        str: lambda letter: ctypes.c_char(letter.encode()),
-    }
-    info = ctypes.c_int()
+def _call(library: str, name: str, *arguments: np.ndarray | str | int) -> None:
+    """Fortran sees the transpose of a C-ordered array."""
+    scalars: dict[type, Any] = {int: ctypes.c_int, str: lambda letter: ctypes.c_char(letter.encode())}
     pointers = [a.ctypes.data if isinstance(a, np.ndarray) else ctypes.byref(scalars[type(a)](a)) for a in arguments]
-    _routine(name, len(pointers) + 1)(*pointers, ctypes.byref(info))
-    if info.value:
-        raise np.linalg.LinAlgError(f"{name} failed with code {info.value}")
+    _routine(library, name, len(pointers))(*pointers)
 
 
-class Tridiagonal:
-    """A symmetric matrix as Q T Q', in a third of the time of an eigendecomposition. It overwrites its argument."""
+def lapack(name: str, *arguments: np.ndarray | str | int) -> None:
+    """Call a routine whose last argument, left out here, is INFO."""
+    info = np.zeros(1, np.intc)
+    _call("lapack", name, *arguments, info)
+    if info[0]:
+        raise np.linalg.LinAlgError(f"{name} failed with code {info[0]}")
 
-    def __init__(self, matrix: np.ndarray) -> None:
-        n = len(matrix)
-        self._reflectors = np.ascontiguousarray(matrix, dtype=np.float64)
-        self.diagonal, self.off_diagonal, self._scales = np.zeros(n), np.zeros(max(n - 1, 1)), np.zeros(n)
-        work = np.empty(64 * n)
-        _call("dsytrd", "L", n, self._reflectors, n, self.diagonal, self.off_diagonal, self._scales, work, len(work))
 
-    def rotate(self, rows: np.ndarray, *, back: bool = False) -> np.ndarray:
-        """Each row times Q, or with `back` times Q'."""
-        out = np.array(rows, dtype=np.float64, order="C")
-        count, n = out.shape
-        work = np.empty(count)  # The least that LAPACK takes: for a few rows its unblocked code is the faster.
-        direction = "N" if back else "T"
-        _call("dormtr", "L", "L", direction, n, count, self._reflectors, n, self._scales, out, n, work, len(work))
-        return out
+def subtract_product(target: np.ndarray, left: np.ndarray, right: np.ndarray) -> None:
+    """target -= left @ right.T, for float64 matrices whose rows are contiguous."""
+    sizes, one = (target.shape[1], *left.shape), np.ones(1)
+    _call("blas", "dgemm", "T", "N", *sizes, -one, *_rows(right), *_rows(left), one, *_rows(target))
+
+
+def multiply_by_lower(rows: np.ndarray, lower: np.ndarray) -> None:
+    """rows = rows @ lower.T, for float32 matrices, in half the time of a full product."""
+    _call("blas", "strmm", "L", "U", "T", "N", *rows.shape[::-1], np.ones(1, np.float32), *_rows(lower), *_rows(rows))
+
+
+def _rows(matrix: np.ndarray) -> tuple[np.ndarray, int]:
+    return matrix, max(matrix.strides[0] // matrix.itemsize, matrix.shape[1])

@@ -13,7 +13,6 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import TypeVar
 
-import joblib
 from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
@@ -27,16 +26,31 @@ _blas_limit = ExitStack()
 _blas_users = 0
 
 
+@cache
+def _machine_cores() -> int:
+    import joblib  # It knows the limits of containers and job schedulers.
+
+    return joblib.cpu_count()
+
+
 def cores() -> int:
-    """The number of cores that the calling thread may use: one inside a `parallel_map`."""
-    if hasattr(_worker, "abandoned"):
-        return 1
-    return max(1, int(os.environ.get(CORES_VARIABLE) or joblib.cpu_count()))
+    """The number of cores that the calling thread may use: inside a `parallel_map`, its share of them."""
+    return getattr(_worker, "cores", None) or max(1, int(os.environ.get(CORES_VARIABLE) or _machine_cores()))
+
+
+@contextmanager
+def using_cores(count: int) -> Iterator[None]:
+    """Give the calling thread other than its share, for work that its fellow workers are waiting for."""
+    before, _worker.cores = getattr(_worker, "cores", None), count
+    try:
+        yield
+    finally:
+        _worker.cores = before
 
 
 def abandoned() -> bool:
-    """Whether the caller of this worker has given up (an error, or Ctrl-C). Long loops should then stop."""
-    return hasattr(_worker, "abandoned") and _worker.abandoned.is_set()
+    """Whether a caller of this worker has given up (an error, or Ctrl-C). Long loops should then stop."""
+    return any(stop.is_set() for stop in getattr(_worker, "stops", ()))
 
 
 @cache
@@ -66,13 +80,15 @@ def serial_blas() -> Iterator[None]:
 def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Yield `function(item)` in order, from a pool of threads that runs only a few items ahead."""
     work = list(items)
-    workers = min(cores(), len(work))
+    available = cores()
+    workers = min(available, len(work))
     with serial_blas():
         if workers <= 1:
             yield from map(function, work)
             return
         stop = threading.Event()
-        pool = ThreadPoolExecutor(workers, initializer=setattr, initargs=(_worker, "abandoned", stop))
+        state = {"cores": available // workers, "stops": (*getattr(_worker, "stops", ()), stop)}
+        pool = ThreadPoolExecutor(workers, initializer=lambda: vars(_worker).update(state))
         pending: deque[Future[Result]] = deque()
         try:
             for item in work:

@@ -83,15 +83,15 @@ class _Split:
 def estimate(training: Training, *, n_pcs: int = 3, seed: int = 1) -> Estimates:
     """Estimate h2 by REML, Me by `effective_segments`, and Rabier's expected norm over five held-out folds."""
     training = _checked(training)
-    fit = _fit(training)
+    fit, kinship = _fit(training), training.kinship
     splits = _splits(training, [1.0], folds=5, seed=[seed, 0])
-    norms = [norm[0] for _, norm in parallel_map(lambda split: _expectations(training, split, fit.penalty), splits)]
+    expected = parallel_map(lambda split: _expectations(training, kinship, split, fit.penalty), splits)
     return Estimates(
         n=len(training.y),
-        h2=reml.heritability(fit, training.kinship),
-        me=effective_segments(training.kinship, n_pcs=n_pcs),
+        h2=reml.heritability(fit, kinship),
+        me=effective_segments(kinship, n_pcs=n_pcs),
         n_markers=len(training.genotypes.markers),
-        expected_norm=float(np.mean(norms)),
+        expected_norm=float(np.mean([norm[0] for _, norm in expected])),
     )
 
 
@@ -123,7 +123,7 @@ def learning_curve(
     - `reliability`, which the mixed model itself expects of the held-out lines, and Rabier's `expected_norm`.
     """
     training = _checked(training)
-    n, penalty = len(training.y), _fit(training).penalty
+    n, penalty, kinship = len(training.y), _fit(training).penalty, training.kinship
     repeats = int(np.clip(3000 // n, 1, 10)) if repeats is None else repeats
     if not (2 <= folds <= n // SMALLEST_FOLD and repeats >= 1 and all(0 < share <= 1 for share in shares)):
         raise InputError(
@@ -134,7 +134,7 @@ def learning_curve(
     splits = [split for repeat in range(repeats) for split in _splits(training, usable, folds, [seed, repeat])]
 
     def measure(split: _Split) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray]]:
-        return _held_out_products(training, split), _expectations(training, split, penalty)
+        return _held_out_products(training, kinship, split), _expectations(training, kinship, split, penalty)
 
     products, expected = np.zeros((3, len(usable), n)), []
     results = progress(parallel_map(measure, splits), label="Learning curve", total=len(splits))
@@ -219,7 +219,7 @@ def _checked(training: Training) -> Training:
         )
     if not np.ptp(training.y):
         raise InputError("All training lines have the same phenotype, so there is no accuracy to plan for.")
-    if not training.kinship.any():
+    if np.trace(training.kinship) < 1e-9:
         raise InputError("No marker varies among the training lines, so there is no accuracy to plan for.")
     return training
 
@@ -261,7 +261,7 @@ def _splits(training: Training, shares: Sequence[float], folds: int, seed: Seque
     return splits
 
 
-def _held_out_products(training: Training, split: _Split) -> np.ndarray:
+def _held_out_products(training: Training, kinship: np.ndarray, split: _Split) -> np.ndarray:
     """Prediction x phenotype and their squares, for each size and held-out line: summed, they give r.
 
     Both are centred within the fold and predictions are scaled too, so that differences between the folds' means
@@ -271,9 +271,9 @@ def _held_out_products(training: Training, split: _Split) -> np.ndarray:
     for row, size in enumerate(split.sizes):
         rows = split.order[:size]
         estimable = orth(training.fixed[rows].T)  # A small subsample may lack some levels of a covariate.
-        kinship, fixed = training.kinship[np.ix_(rows, rows)], training.fixed[rows] @ estimable
-        fit = reml.fit_kernel(kinship, training.y[rows], fixed, training.weight[rows])
-        predictions[row] = training.kinship[np.ix_(split.held, rows)] @ fit.coefficients
+        fixed = training.fixed[rows] @ estimable
+        fit = reml.fit_kernel(kinship[np.ix_(rows, rows)], training.y[rows], fixed, training.weight[rows])
+        predictions[row] = kinship[np.ix_(split.held, rows)] @ fit.coefficients
     # The largest subsample's covariate effects serve all sizes, so that all are scored against the same values.
     observed = training.y[split.held] - training.fixed[split.held] @ estimable @ fit.fixed_effects
     observed -= observed.mean()
@@ -282,13 +282,14 @@ def _held_out_products(training: Training, split: _Split) -> np.ndarray:
     return np.stack(np.broadcast_arrays(predictions * observed, predictions**2, observed**2))
 
 
-def _expectations(training: Training, split: _Split, penalty: float) -> tuple[np.ndarray, np.ndarray]:
+def _expectations(
+    training: Training, kinship: np.ndarray, split: _Split, penalty: float
+) -> tuple[np.ndarray, np.ndarray]:
     """The held-out lines' reliability and the mean squared norm of their weights on the phenotypes, at each size.
 
     The subsamples are nested, so the leading block of one Cholesky factor serves each of them.
     """
-    rows, kinship = split.order, training.kinship
-    noise = 1 / training.weight[rows]
+    rows, noise = split.order, 1 / training.weight[split.order]
     penalty = max(penalty, 1e-6 * np.trace(kinship))  # Clear of the kinship's single-precision rounding
     factor = np.linalg.cholesky(kinship[np.ix_(rows, rows)] + np.diag(penalty * noise))
     cross = solve_triangular(factor, kinship[np.ix_(rows, split.held)], lower=True)

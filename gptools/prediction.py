@@ -19,6 +19,7 @@ from gptools.models.base import GenomicModel
 from gptools.models.linear import GBLUP
 from gptools.models.storage import load_model, save_model
 from gptools.parallel import parallel_map
+from gptools.products import tiles
 from gptools.training import Training
 from gptools.validation import Holdout
 
@@ -119,10 +120,16 @@ class Predictor:
         reference = self.additive.reference_ if self.additive else self.reference
         if reference is None:
             return {}
-        cross, own = kinship_with(g, reference)
-        columns, spread = {}, 1.0
+        uncertainty, columns, spread = self.additive and self.additive.uncertainty(), {}, 1.0
+
+        def figures(rows: slice) -> np.ndarray:
+            cross, own = kinship_with(g[rows], reference)
+            nearest = own + (self.reference_kinship - 2 * cross).min(axis=1)
+            return np.vstack([nearest, *(uncertainty(cross, own) if uncertainty else ())])
+
+        nearest, *uncertainties = np.hstack([figures(rows) for rows in tiles(len(g))])
         if self.additive:
-            error_variance, reliability = self.additive.uncertainty(cross, own)
+            error_variance, reliability = uncertainties
             columns = {"breeding_value": self.additive.breeding_values(g), "reliability": reliability}
             spread = np.sqrt(error_variance + self.additive.residual_variance_)
         if self.interval is not None:
@@ -131,7 +138,6 @@ class Predictor:
                 "high": prediction + self.interval * spread,
                 **columns,
             }
-        nearest = own + (self.reference_kinship - 2 * cross).min(axis=1)
         return columns | {"far_from_training": pd.array(nearest > self.distance_limit, "boolean")}
 
 
@@ -158,9 +164,8 @@ def _predictive_spread(holdout: Holdout) -> pd.Series:
 
 def _distance_limit(training: Training) -> float:
     """The squared distance within which 99% of the training lines have a neighbour outside their own group."""
-    own = np.diagonal(training.kinship)
+    kinship = training.kinship
+    own = np.diagonal(kinship)
     unit = np.arange(len(own)) if training.groups is None else pd.factorize(training.groups)[0]
-    nearest = [
-        (own - 2 * row)[unit != mine].min(initial=np.inf) for row, mine in zip(training.kinship, unit, strict=True)
-    ]
+    nearest = [(own - 2 * row)[unit != mine].min(initial=np.inf) for row, mine in zip(kinship, unit, strict=True)]
     return float(np.quantile(own + nearest, 0.99, method="higher"))

@@ -124,10 +124,9 @@ def reduced_markers(markers: pd.DataFrame, importance: pd.DataFrame, *, top: int
 def trait_direction(training: Training, markers: pd.Series) -> np.ndarray:
     """What each marker's alt allele goes with: a higher or a lower value, or the class that has the most of it."""
     g = training.genotypes.select(markers=markers)
-    centred = g.dosages(centre=g.means)
     if not training.has_classes:
-        return np.where(centred @ training.adjusted().y > 0, "higher", "lower")
-    return pd.DataFrame(centred.T).groupby(training.y).mean().idxmax().to_numpy()
+        return np.where(g.marker_sums(training.adjusted().y) > 0, "higher", "lower")
+    return pd.DataFrame(g.dosages(centre=g.means).T).groupby(training.y).mean().idxmax().to_numpy()
 
 
 def genes_within(regions: pd.DataFrame, genes: pd.DataFrame) -> pd.DataFrame:

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg.lapack import dptsv, dtrtri
+from scipy.linalg.lapack import dpbsv, dptsv
 from scipy.optimize import minimize_scalar
 
 from gptools.errors import InputError
-from gptools.lapack import Tridiagonal
+from gptools.factors import narrowed
 from gptools.parallel import serial_blas
 
 PENALTY_BOUNDS = (1e-9, 1e9)  # rrBLUP's
@@ -36,20 +36,18 @@ class MixedFit:
 def fit_kernel(kernel: np.ndarray, y: np.ndarray, fixed: np.ndarray, weight: np.ndarray | None = None) -> MixedFit:
     """Fit with var(u) = Vu kernel. `fixed` is samples x effects, of full rank, and holds the intercept."""
     root, data = _weighted(y, fixed, weight)
-    scaled = kernel * root
-    scaled *= root[:, None]
-    form = Tridiagonal(scaled)
+    form = narrowed(kernel, root)
     rotated = form.rotate(data)
 
     def products(penalty: float) -> tuple[np.ndarray, float]:
-        solved, log_det = _solve(form, penalty, rotated)
+        solved, log_det = _solve(form.band, penalty, rotated)
         return rotated @ solved.T, log_det
 
     def coefficients(penalty: float, residual_mix: np.ndarray) -> np.ndarray:
-        return root * form.rotate(_solve(form, penalty, (residual_mix @ rotated)[None])[0], back=True)[0]
+        return root * form.rotate(_solve(form.band, penalty, (residual_mix @ rotated)[None])[0], back=True)[0]
 
-    # Kernels are summed in single precision: a penalty below their rounding error would be fitting that error.
-    return _maximise(products, coefficients, len(y), floor=1e-6 * _norm(form))
+    # Kernels may be summed in single precision: a penalty below their rounding error would be fitting that error.
+    return _maximise(products, coefficients, len(y), floor=1e-6 * _norm(form.band))
 
 
 @serial_blas()
@@ -57,29 +55,23 @@ def fit_markers(markers: np.ndarray, y: np.ndarray, fixed: np.ndarray, weight: n
     """The fit of `fit_kernel(markers.T @ markers)`, cheaper when `markers` (markers x samples) has the fewer rows."""
     root, data = _weighted(y, fixed, weight)
     scaled = markers * root
-    form = Tridiagonal(scaled @ scaled.T)
+    form = narrowed(scaled @ scaled.T, np.ones(len(markers)))
     rotated, plain = form.rotate(data @ scaled.T), data @ data.T
 
     def products(penalty: float) -> tuple[np.ndarray, float]:
-        solved, log_det = _solve(form, penalty, rotated)
+        solved, log_det = _solve(form.band, penalty, rotated)
         return (plain - rotated @ solved.T) / penalty, log_det + (len(y) - len(markers)) * np.log(penalty)
 
     def coefficients(penalty: float, residual_mix: np.ndarray) -> np.ndarray:
-        return form.rotate(_solve(form, penalty, (residual_mix @ rotated)[None])[0], back=True)[0]
+        return form.rotate(_solve(form.band, penalty, (residual_mix @ rotated)[None])[0], back=True)[0]
 
-    return _maximise(products, coefficients, len(y), floor=1e-9 * _norm(form))
+    return _maximise(products, coefficients, len(y), floor=1e-9 * _norm(form.band))
 
 
 def heritability(fit: MixedFit, kernel: np.ndarray) -> float:
     """d Vg / (d Vg + Ve), with d the kernel's mean diagonal, which is near 2 for inbred lines."""
     diagonal = float(np.diagonal(kernel).mean())
     return diagonal / (diagonal + fit.penalty)
-
-
-def whitener(kernel: np.ndarray, penalty: float, weight: np.ndarray) -> np.ndarray:
-    """The lower triangle W for which W y has independent errors of variance Vu."""
-    with serial_blas():
-        return dtrtri(np.linalg.cholesky(kernel + np.diag(penalty / weight)), lower=True)[0]
 
 
 def _weighted(y: np.ndarray, fixed: np.ndarray, weight: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
@@ -90,13 +82,18 @@ def _weighted(y: np.ndarray, fixed: np.ndarray, weight: np.ndarray | None) -> tu
     return root, np.vstack([fixed.T, y]) * root
 
 
-def _norm(form: Tridiagonal) -> float:
-    return float(form.diagonal.max() + 2 * np.abs(form.off_diagonal).max())
+def _norm(band: np.ndarray) -> float:
+    """About the largest eigenvalue."""
+    return float(band[0].max() + 2 * np.linalg.norm(band[1:], axis=0).max())
 
 
-def _solve(form: Tridiagonal, penalty: float, rows: np.ndarray) -> tuple[np.ndarray, float]:
-    """Each row times the inverse of T + penalty I, and that matrix's log determinant."""
-    pivots, _, solved, info = dptsv(form.diagonal + penalty, form.off_diagonal, rows.T)
+def _solve(band: np.ndarray, penalty: float, rows: np.ndarray) -> tuple[np.ndarray, float]:
+    """Each row times the inverse of B + penalty I, and that matrix's log determinant."""
+    if len(band) == 2:
+        pivots, _, solved, info = dptsv(band[0] + penalty, band[1, : max(1, band.shape[1] - 1)], rows.T)
+    else:
+        factor, solved, info = dpbsv(np.vstack([band[0] + penalty, band[1:]]), rows.T, lower=True)
+        pivots = np.square(factor[0])
     return solved.T, np.inf if info else float(np.log(pivots).sum())
 
 

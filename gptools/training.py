@@ -12,7 +12,7 @@ from gptools import reml
 from gptools._lazy import cached
 from gptools.errors import InputError, examples
 from gptools.genotypes import Genotypes
-from gptools.kinship import kinship, kinship_scale
+from gptools.kinship import kinship, kinship_scale, kinship_with, pooled
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +61,7 @@ class Training:
             raise InputError("Weights must be finite and not negative.")
         design = pd.DataFrame(index=samples) if covariates is None else joined(covariates, "covariates")
         return cls(
-            (g if len(samples) == len(g) else g.select(samples=samples)).filled(),
+            pooled(g if len(samples) == len(g) else g.select(samples=samples)),
             y.loc[samples].to_numpy(),
             weights / weights.mean(),
             encode_covariates(pd.DataFrame(design)).to_numpy(float),
@@ -83,23 +83,21 @@ class Training:
         return self if y is self.y else self.but(y=y)
 
     def but(self, **changes: Any) -> Training:
-        """The same samples and markers with another `y`, `weight` or `covariates`. A kinship already made is kept."""
-        other = replace(self, **changes)
-        if "kinship" in self.__dict__:
-            other.__dict__["kinship"] = self.kinship
-        return other
+        """The same samples and markers with another `y`, `weight` or `covariates`."""
+        return replace(self, **changes)
 
     def on_markers(self, positions: np.ndarray) -> Training:
         """The same samples at some of the markers."""
-        return replace(self, genotypes=self.genotypes.take(markers=positions))
+        return replace(self, genotypes=pooled(self.genotypes.take(markers=positions)))
 
     def take(self, rows: np.ndarray) -> Training:
         """Some of the samples, by position or mask, with the same fill values."""
         weight, groups = self.weight[rows], None if self.groups is None else self.groups[rows]
         return Training(self.genotypes[rows], self.y[rows], weight / weight.mean(), self.covariates[rows], groups)
 
-    @cached
+    @property
     def kinship(self) -> np.ndarray:
+        """Made once for the samples that these were taken from, and cut from that each time."""
         return kinship(self.genotypes)
 
     @cached
@@ -109,19 +107,26 @@ class Training:
         return np.column_stack([np.ones(len(self.y)), centred @ self._covariate_basis])
 
     @cached
+    def gblup(self) -> reml.MixedFit:
+        """The model y = Xb + u + e with var(u) = Vu kinship, by REML."""
+        return reml.fit_kernel(self.kinship, self.y, self.fixed, self.weight)
+
+    def blup(self, g: Genotypes) -> np.ndarray:
+        """What `gblup` predicts for other samples. Within a pool, this reads no marker."""
+        return self.gblup.fixed_effects[0] + np.vecdot(kinship_with(g, self.genotypes)[0], self.gblup.coefficients)
+
+    @cached
     def ridge(self) -> reml.MixedFit:
         """The all-marker model y = Xb + Zu + e on centred dosages, by REML; its coefficients are marker effects."""
         g = self.genotypes
-        centre = g.means
         if len(g.markers) < len(g):
-            return reml.fit_markers(g.dosages(centre=centre), self.y, self.fixed, self.weight)
-        fit, scale = reml.fit_kernel(self.kinship, self.y, self.fixed, self.weight), kinship_scale(g)
-        effects = np.concatenate(list(g.map_blocks(lambda block: g.dosages(block, centre=centre) @ fit.coefficients)))
+            return reml.fit_markers(g.dosages(centre=g.means), self.y, self.fixed, self.weight)
+        fit, scale = self.gblup, kinship_scale(g)
         return replace(
             fit,
             penalty=fit.penalty * scale,
             genetic_variance=fit.genetic_variance / scale,
-            coefficients=effects / scale,
+            coefficients=g.marker_sums(fit.coefficients) / scale,
         )
 
     def covariate_part(self, covariates: np.ndarray) -> np.ndarray:

@@ -11,7 +11,9 @@ import pandas as pd
 
 from gptools._lazy import cached
 from gptools.errors import InputError
+from gptools.folds import draw_folds
 from gptools.genotypes import Genotypes
+from gptools.kinship import pooled
 from gptools.parallel import parallel_map
 from gptools.progress import progress
 from gptools.training import Training
@@ -48,6 +50,7 @@ class Dataset:
 
     def __post_init__(self) -> None:
         check_usable(self.samples)
+        object.__setattr__(self, "genotypes", pooled(self.genotypes, self.samples.index))
 
     @cached
     def y(self) -> pd.Series:
@@ -150,7 +153,7 @@ def fit_copy(model: Any, training: Training, markers: Iterable[str] | None = Non
     from gptools.models.foreign import genomic_copy
 
     if markers is not None:
-        training = replace(training, genotypes=training.genotypes.select(markers=markers))
+        training = replace(training, genotypes=pooled(training.genotypes.select(markers=markers)))
     return genomic_copy(model).fit_training(training)
 
 
@@ -179,6 +182,37 @@ def evaluate(
     fitted, rows = zip(*progress(parallel_map(run, jobs), label="Fitting models", total=len(jobs)), strict=True)
     keys = [(name, holdout.split, holdout.fold) for name, holdout in jobs]
     return Evaluation(pd.concat(rows, ignore_index=True), dict(zip(keys, fitted, strict=True)))
+
+
+def cross_validate(
+    g: Genotypes,
+    y: pd.Series,
+    model: Any = None,
+    *,
+    folds: int = 5,
+    groups: Any = None,
+    covariates: Any = None,
+    sample_weight: Any = None,
+    seed: int = 1,
+) -> pd.DataFrame:
+    """Predict each fold of the samples of `y` from the others. Returns fold, observed and predicted, by sample.
+
+    `model` is any estimator; by default GBLUP, from the kinship alone. The folds share one fill and the work of one
+    kinship. Observed values are less the covariates' effects, as the other folds estimate them. Near-identical
+    lines stay together only if `groups` says so.
+    """
+    everyone = Training.of(g, y, covariates=covariates, sample_weight=sample_weight, groups=groups)
+    everyone = everyone.numeric() if model is None else everyone
+    fold = draw_folds(len(everyone.y), folds, groups=everyone.groups, seed=seed)
+
+    def one(number: int) -> pd.DataFrame:
+        training, held = everyone.take(fold != number), everyone.take(fold == number)
+        predict = training.blup if model is None else fit_copy(model, training).predict
+        observed = held.y if held.has_classes else held.y - training.covariate_part(held.covariates)
+        columns = {"fold": number, "observed": observed, "predicted": predict(held.genotypes)}
+        return pd.DataFrame(columns, held.genotypes.samples)
+
+    return pd.concat(parallel_map(one, range(1, folds + 1))).loc[everyone.genotypes.samples]
 
 
 def gblup_for(data: Dataset) -> GenomicModel:

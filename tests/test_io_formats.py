@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from gptools import InputError, io
+from gptools import InputError, calls, io
 from gptools.genotypes import Genotypes, marker_table
 from gptools.io import cells, store
 
@@ -108,7 +108,7 @@ def test_every_format_gives_the_same_dosages(folder, kind, seed, n, m, newline):
 
 @pytest.mark.parametrize("kind", FORMATS)
 def test_a_large_file_streams_through_disk_to_the_same_result(tmp_path, monkeypatch, kind):
-    for module, name, size in (cells, "CHUNK_BYTES", 997), (store, "IN_MEMORY_BYTES", 0), (store, "BLOCK_BYTES", 2000):
+    for module, name, size in (cells, "CHUNK_BYTES", 997), (calls, "IN_MEMORY_BYTES", 0), (store, "BLOCK_BYTES", 2000):
         monkeypatch.setattr(module, name, size)
     monkeypatch.setenv("GPTOOLS_CORES", "2")
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))

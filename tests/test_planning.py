@@ -57,8 +57,8 @@ def test_a_fold_agrees_with_gblup_and_with_dense_algebra(population, y):
         population.genotypes, y, covariates=rng.normal(size=200), sample_weight=rng.uniform(1, 4, 200)
     )
     split = planning._splits(training, [0.3, 1], 5, [1])[0]
-    products = planning._held_out_products(training, split)
-    reliability, norm = planning._expectations(training, split, 1.5)
+    products = planning._held_out_products(training, training.kinship, split)
+    reliability, norm = planning._expectations(training, training.kinship, split, 1.5)
     target = training.y[split.held] - training.take(split.order).covariate_part(training.covariates[split.held])
     for row, size in enumerate(split.sizes):
         rows = split.order[:size]

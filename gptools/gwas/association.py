@@ -22,8 +22,9 @@ def associate(
     if len(set(training.y)) < 2:
         raise InputError("The trait has the same value in every sample, so no marker can be associated with it.")
     if training.has_classes:
-        result, extra["class"] = scan_classes(method, training)
+        effect, se, score, extra["class"] = scan_classes(method, training)
     else:
         result = method(training.numeric())
-    tests = {"p": 10**-result.neg_log10_p, "neg_log10_p": result.neg_log10_p, "effect": result.effect, "se": result.se}
+        effect, se, score = result.effect, result.se, result.neg_log10_p()
+    tests = {"p": 10**-score, "neg_log10_p": score, "effect": effect, "se": se}
     return g.markers[["chrom", "pos"]].reset_index().assign(**tests, effect_allele=g.markers["alt"].array, **extra)

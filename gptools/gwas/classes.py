@@ -14,11 +14,10 @@ SMALLEST_CLASS = 10  # Among several classes, rarer ones are not worth a scan an
 CORRECTED_BEYOND = 2.5  # Up to this many standard errors, the linear test's tail is near enough.
 
 
-def scan_classes(method: Callable[[Training], Scan], training: Training) -> tuple[Scan, np.ndarray]:
-    """Each marker's best test, with its p corrected for the number of classes (Sidak); and the class of that test."""
+def scan_classes(method: Callable[[Training], Scan], training: Training) -> tuple[np.ndarray, ...]:
+    """Each marker's best test: its effect, se, -log10 p corrected for the number of classes (Sidak), and class."""
     names, counts = np.unique(training.y, return_counts=True)
     classes = names[1:] if len(names) == 2 else names[counts >= min(SMALLEST_CLASS, counts.max())]
-    _ = training.kinship  # made once, for every class
     figures = []
     for name in classes:
         member = (training.y == name).astype(float)
@@ -27,7 +26,7 @@ def scan_classes(method: Callable[[Training], Scan], training: Training) -> tupl
     best = np.argmax([score for _, _, score in figures], axis=0)
     effect, se, score = np.array(figures)[best, :, np.arange(len(best))].T
     p = 1 - (1 - 10 ** -np.minimum(score, 8)) ** len(classes)  # Beyond that, it is p times their number.
-    return Scan(effect, se, np.abs(np.log10(p)) + np.maximum(score - 8, 0)), classes[best]
+    return effect, se, np.abs(np.log10(p)) + np.maximum(score - 8, 0), classes[best]
 
 
 def _with_skew(g: Genotypes, scan: Scan, share: float) -> np.ndarray:
@@ -36,7 +35,7 @@ def _with_skew(g: Genotypes, scan: Scan, share: float) -> np.ndarray:
     The tail is read at the same number of standard errors from the saddlepoint of a sum of dosages over members
     drawn with probability `share`, after Dey et al. (2017).
     """
-    t, score = np.nan_to_num(scan.effect / scan.se), scan.neg_log10_p.copy()
+    t, score = np.nan_to_num(scan.effect / scan.se), scan.neg_log10_p()
     strong = np.flatnonzero(np.abs(t) > CORRECTED_BEYOND)
     for rows in g.pieces(strong):
         unit = ld.standardised(g, rows) * np.sign(t[rows, None])

@@ -7,6 +7,7 @@ import pandas as pd
 
 from gptools import reml
 from gptools.errors import InputError
+from gptools.factors import Weighting
 from gptools.genotypes import Genotypes
 from gptools.gwas.association import associate
 from gptools.gwas.scan import ALIASED, Scan, scan, structure_design
@@ -40,15 +41,14 @@ def farmcpu(
         fixed = structure_design(training, n_pcs)
         qtns = np.empty(0, int)
         result = _scan_beside(training, fixed, qtns)
-        if result.neg_log10_p.max() < -np.log10(ENTRY_P / len(g.markers)):
+        if result.neg_log10_p([result.strength.argmax()]) < -np.log10(ENTRY_P / len(g.markers)):
             return result
         for number in range(max_scans - 1):
             sizes = BIN_SIZES if bins == "emma" else (BIN_SIZES[max(2 - number, 0)],)
-            proposed = _propose(
-                training, _design(training, fixed, qtns), result.neg_log10_p, sizes, try_fewer=bins == "emma"
-            )
-            pool = np.union1d(proposed[result.neg_log10_p[proposed] > -np.log10(ENTRY_P)], qtns)
-            chosen = _independent(training, fixed, pool[np.argsort(-result.neg_log10_p[pool], kind="stable")])
+            design, strength = _design(training, fixed, qtns), result.strength
+            proposed = _propose(training, design, strength, sizes, try_fewer=bins == "emma")
+            pool = np.union1d(proposed[result.neg_log10_p(proposed) > -np.log10(ENTRY_P)], qtns)
+            chosen = _independent(training, fixed, pool[np.argsort(-strength[pool], kind="stable")])
             if set(chosen) == set(qtns):
                 break
             qtns, result = chosen, _scan_beside(training, fixed, chosen)
@@ -64,8 +64,8 @@ def _design(training: Training, fixed: np.ndarray, qtns: np.ndarray) -> np.ndarr
 def _scan_beside(training: Training, fixed: np.ndarray, qtns: np.ndarray) -> Scan:
     """Scan with the pseudo-QTNs as covariates; each of them gets its own smallest p over the scan."""
     design = _design(training, fixed, qtns)
-    result, own = scan(training.genotypes, training.y, design, np.sqrt(training.weight), n_followed=len(qtns))
-    result.effect[qtns], result.se[qtns], result.neg_log10_p[qtns] = own.effect, own.se, own.neg_log10_p
+    result, own = scan(training.genotypes, training.y, design, Weighting(training.weight), n_followed=len(qtns))
+    result.effect[qtns], result.se[qtns] = own.effect, own.se
     return result
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 
 from gptools import reml
+from gptools.factors import Whitener
 from gptools.genotypes import Genotypes
 from gptools.gwas.association import associate
 from gptools.gwas.scan import Scan, scan, structure_design
@@ -19,9 +20,9 @@ def mlm(g: Genotypes, y: Any, *, n_pcs: int = 3, covariates: Any = None, sample_
     """
 
     def method(training: Training) -> Scan:
-        fixed = structure_design(training, n_pcs)
-        null = reml.fit_kernel(training.kinship, training.y, fixed, training.weight)
-        whiten = reml.whitener(training.kinship, null.penalty, training.weight)
+        fixed, kinship = structure_design(training, n_pcs), training.kinship
+        null = reml.fit_kernel(kinship, training.y, fixed, training.weight)
+        whiten = Whitener(kinship, null.penalty / training.weight)
         return scan(training.genotypes, training.y, fixed, whiten)[0]
 
     return associate(method, g, y, covariates, sample_weight)

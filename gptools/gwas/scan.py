@@ -1,16 +1,17 @@
 """Test each marker beside fixed effects, by generalised least squares. Both GWAS methods are built on this."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import pairwise
+from functools import partial
+from typing import Any
 
 import numpy as np
-from scipy.sparse import diags_array
 from scipy.special import betaln, stdtr
 
 from gptools.errors import InputError
+from gptools.factors import Weighting, Whitener
 from gptools.genotypes import Genotypes
 from gptools.kinship import top_eigenvectors
+from gptools.parallel import parallel_map
 from gptools.training import Training
 
 ALIASED = 1e-5  # A marker is not tested when the fixed effects leave less than this share of its variance.
@@ -20,7 +21,17 @@ ALIASED = 1e-5  # A marker is not tested when the fixed effects leave less than 
 class Scan:
     effect: np.ndarray
     se: np.ndarray
-    neg_log10_p: np.ndarray
+    freedom: int
+
+    @property
+    def strength(self) -> np.ndarray:
+        """|t|, which ranks the markers as their p does; 0 for one that could not be tested."""
+        return np.nan_to_num(np.abs(self.effect) / self.se)
+
+    def neg_log10_p(self, markers: Any = slice(None)) -> np.ndarray:
+        t = self.strength[markers]
+        pieces = np.array_split(t, 1 + len(t) // 20_000)
+        return np.concatenate(list(parallel_map(partial(neg_log10_p, freedom=self.freedom), pieces)))
 
 
 def structure_design(training: Training, n_pcs: int) -> np.ndarray:
@@ -34,25 +45,24 @@ def structure_design(training: Training, n_pcs: int) -> np.ndarray:
 
 
 def scan(
-    g: Genotypes, y: np.ndarray, fixed: np.ndarray, whiten: np.ndarray, *, n_followed: int = 0
+    g: Genotypes, y: np.ndarray, fixed: np.ndarray, whiten: Whitener | Weighting, *, n_followed: int = 0
 ) -> tuple[Scan, Scan]:
-    """Test every marker. `whiten` makes the errors independent: a lower triangle, or the diagonal of one.
+    """Test every marker. `whiten` makes the errors independent.
 
     The second result is for the last `n_followed` fixed effects: each one's best test beside any marker.
     """
-    operator = diags_array(whiten) if whiten.ndim == 1 else whiten
-    basis, triangle = np.linalg.qr(operator @ fixed)
-    target = operator @ y
+    basis, triangle = np.linalg.qr(whiten.apply(fixed.T).T)
+    target = whiten.apply(y[None])[0]
     residual = target - basis @ (basis.T @ target)
     freedom, total = len(y) - fixed.shape[1] - 1, residual @ residual
-    probes = (operator.T @ np.column_stack([basis, residual])).astype(np.float32)
+    probes = whiten.apply_transposed(np.vstack([basis.T, residual])).T.astype(np.float32)
     followed = np.linalg.inv(triangle)[fixed.shape[1] - n_followed :]
     followed_effect, followed_variance = followed @ (basis.T @ target), np.square(followed).sum(axis=1)
-    squared_norms, centre = _squared_norms(whiten), g.means
+    centre = g.means
 
     def test(block: slice) -> tuple[np.ndarray, np.ndarray]:
         centred = g.dosages(block, centre=centre)
-        whole, products = squared_norms(centred), (centred @ probes).astype(np.float64)
+        products, whole = (centred @ probes).astype(np.float64), whiten.squared_lengths(centred)
         along, with_y = products[:, :-1], products[:, -1]
         left = whole - np.einsum("mp,mp->m", along, along)
         left[left <= ALIASED * whole] = np.nan
@@ -64,32 +74,13 @@ def scan(
         effects = followed_effect - overlap * effect[:, None]
         errors = np.sqrt(variance[:, None] * (followed_variance + overlap**2 / left[:, None]))
         best = np.nan_to_num(np.abs(effects) / errors).argmax(axis=0), np.arange(n_followed)
-        return np.array([effect, se, neg_log10_p(effect / se, freedom)]), np.array([effects[best], errors[best]])
+        return np.array([effect, se]), np.array([effects[best], errors[best]])
 
     markers, bests = zip(*g.map_blocks(test), strict=True)
     by_block = np.array(bests)
     block = np.nan_to_num(np.abs(by_block[:, 0]) / by_block[:, 1]).argmax(axis=0)
-    effect, se = by_block[block, :, np.arange(n_followed)].T
-    return Scan(*np.concatenate(markers, axis=1)), Scan(effect, se, neg_log10_p(effect / se, freedom))
-
-
-def _squared_norms(whiten: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-    """A function that gives each row's squared length after whitening."""
-    if whiten.ndim == 1:
-        weight = np.square(whiten).astype(np.float32)
-        return lambda rows: (np.square(rows) @ weight).astype(np.float64)
-    # Panels of the triangle skip most of its zeros, which nearly halves the work.
-    edges = np.linspace(0, len(whiten), 2 + len(whiten) // 128).astype(int)
-    panels = [whiten[start:end, :end].astype(np.float32) for start, end in pairwise(edges)]
-
-    def norms(rows: np.ndarray) -> np.ndarray:
-        total = np.zeros(len(rows))
-        for panel in panels:
-            part = rows[:, : panel.shape[1]] @ panel.T
-            total += np.einsum("ms,ms->m", part, part)
-        return total
-
-    return norms
+    (effect, se), (own_effect, own_se) = np.hstack(markers), by_block[block, :, np.arange(n_followed)].T
+    return Scan(effect, se, freedom), Scan(own_effect, own_se, freedom)
 
 
 def neg_log10_p(t: np.ndarray, freedom: int) -> np.ndarray:

@@ -14,8 +14,7 @@ from gptools.training import Training
 def heritability(g: Genotypes, y: Any, *, covariates: Any = None, sample_weight: Any = None) -> float:
     """The share of the phenotypic variance, after covariates, that the markers explain additively."""
     training = Training.of(g, y, covariates=covariates, sample_weight=sample_weight).numeric()
-    fit = reml.fit_kernel(training.kinship, training.y, training.fixed, training.weight)
-    return reml.heritability(fit, training.kinship)
+    return reml.heritability(training.gblup, training.kinship)
 
 
 def inflation(gwas: pd.DataFrame) -> float:

@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from gptools.calls import spool
 from gptools.errors import InputError
 from gptools.genotypes import Calls, Genotypes
 from gptools.io.cells import Lines, look_up, scan
 from gptools.io.letters import Vocabulary, count_alleles
 from gptools.io.maps import placed
 from gptools.io.numeric import levels_of, parse_dosages, settle_dosages
-from gptools.io.store import compact, spool, transposed
+from gptools.io.store import compact, transposed
 
 
 @dataclass(frozen=True)

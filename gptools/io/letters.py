@@ -11,11 +11,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from gptools.calls import spool
 from gptools.errors import InputError
 from gptools.genotypes import Calls
 from gptools.io import text
 from gptools.io.cells import Lines, look_up, tally
-from gptools.io.store import compact, row_blocks, spool
+from gptools.io.store import compact, row_blocks
 
 MULTIALLELIC = "markers with more than two alleles, left out"
 RESCALED = "calls of a lower ploidy, scaled up (a haploid call counts as homozygous)"

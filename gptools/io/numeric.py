@@ -8,10 +8,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gptools.calls import ABSENT, spool
 from gptools.errors import InputError
 from gptools.genotypes import Calls
 from gptools.io import text
-from gptools.io.store import ABSENT, compact, row_blocks, spool
+from gptools.io.store import compact, row_blocks
 from gptools.io.tables import NUMBER
 
 CODINGS = ("0/1/2", "-1/0/1")

@@ -2,35 +2,24 @@
 
 from collections import Counter
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from gptools.calls import DiskCalls, PackedCalls, pack, packed_width
 from gptools.errors import InputError, examples
 from gptools.files import atomic
 from gptools.genotypes import Genotypes, marker_table
 from gptools.io import text
 from gptools.io.grid import Request, read_grid
 from gptools.io.maps import read_map
-from gptools.io.store import as_fractional
+from gptools.io.store import compact
 from gptools.io.tables import read_table
 
 PEDIGREE = ["FID", "IID", "PAT", "MAT", "SEX", "PHENOTYPE"]
 _MAGIC = b"\x6c\x1b\x01"
-
-
-@dataclass(frozen=True)
-class BedCalls:
-    path: Path
-    shape: tuple[int, int]
-
-    def __getitem__(self, rows: np.ndarray, /) -> np.ndarray:
-        from bed_reader import open_bed
-
-        with open_bed(self.path, iid_count=self.shape[1], sid_count=self.shape[0], num_threads=1) as bed:
-            return bed.read(np.s_[:, rows], dtype="int8", order="F").T
 
 
 def read_bed(path: Path, request: Request) -> Genotypes:
@@ -45,18 +34,18 @@ def read_bed(path: Path, request: Request) -> Genotypes:
     with path.open("rb") as file:
         if file.read(3) != _MAGIC:
             raise InputError(f"{path} is not a PLINK 1 bed file in marker order. Make it with plink --make-bed.")
-    size, expected = path.stat().st_size, len(_MAGIC) + len(markers) * ((len(family) + 3) // 4)
+    size, expected = path.stat().st_size, len(_MAGIC) + len(markers) * packed_width(len(family))
     if size != expected:
         raise InputError(
             f"{path} has {size:,} bytes, but {len(family):,} samples and {len(markers):,} markers need {expected:,}. "
             "The .bed, .bim or .fam is cut short, or they do not belong together. Copy all three again."
         )
-    calls = BedCalls(path.resolve(), (len(markers), len(family)))
+    rows = DiskCalls(path.resolve(), (len(markers), packed_width(len(family))), "uint8", len(_MAGIC))
     if used := len(family) % 4:  # A .fam that has lost its last rows can still give the right size.
-        last_bytes = np.memmap(path, np.uint8, "r", len(_MAGIC), (min(len(markers), 500), len(family) // 4 + 1))[:, -1]
+        last_bytes = rows[np.arange(min(len(markers), 500))][:, -1]
         if len(np.unique(last_bytes >> 2 * used)) > 1:
             raise InputError(f"{path} holds more samples than its .fam lists. Copy the .bed, .bim and .fam again.")
-    return Genotypes(calls, pd.Index(family.iloc[:, 1]), request.placed(markers))
+    return Genotypes(PackedCalls(rows, len(family)), pd.Index(family.iloc[:, 1]), request.placed(markers))
 
 
 def ped_map(path: Path) -> Path:
@@ -100,12 +89,11 @@ def write_bed(g: Genotypes, path: Path) -> None:
         raise InputError(f"{path}: PLINK allows no blanks in names such as {examples(names[spaced])}. Write a VCF.")
 
     def packed(block: slice) -> bytes:
-        dosages = as_fractional(g.calls(block))
-        if g.ploidy > 2 or (dosages > np.floor(dosages)).any():
+        calls = g.calls(block)
+        calls = calls if calls.dtype == np.int8 else compact(calls)
+        if g.ploidy > 2 or calls.dtype != np.int8:
             raise InputError(f"{path}: PLINK bed holds only whole, diploid calls. Write a .vcf.gz instead.")
-        bits = np.array([3, 2, 0, 1], np.uint8)[np.nan_to_num(dosages * (2 // g.ploidy), nan=3).astype(np.uint8)]
-        bits = np.pad(bits, ((0, 0), (0, -len(g) % 4)))
-        return (bits[:, 0::4] | bits[:, 1::4] << 2 | bits[:, 2::4] << 4 | bits[:, 3::4] << 6).tobytes()
+        return pack(calls if g.ploidy == 2 else 2 * calls.clip(-1)).tobytes()
 
     with ExitStack() as stack:
         bed, bim, fam = (stack.enter_context(atomic(path.with_suffix(suffix))) for suffix in (".bed", ".bim", ".fam"))

@@ -17,7 +17,7 @@ from gptools.io import text
 
 Row = tuple[int, list[str]]
 
-BATCH_ROWS = 2000
+BATCH_CELLS = 30_000
 NUMBER = r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?"
 
 
@@ -37,19 +37,26 @@ def read_table(path: str | PathLike[str], *, header: bool = True) -> pd.DataFram
     at = text.find_header(top, exact=delimiter == text.BLANKS) if header else -1
     names = complete_header(top[at], top[at + 1 :]) if header else [str(n + 1) for n in range(text.width(top[0]))]
     body = chain(first[at + 1 :], rows)
-    batches = iter(lambda: list(islice(body, BATCH_ROWS)), [])
-    parts = [_columns(path, batch, len(names), exact=delimiter == text.BLANKS) for batch in batches]
+    size, exact = max(500, BATCH_CELLS // max(1, len(names))), delimiter == text.BLANKS
+    parts = [_columns(path, chain([row], islice(body, size)), len(names), exact=exact) for row in body]
     if not parts:
         raise InputError(f"{path} has no rows below its header.")
     table = pa.concat_tables(parts).to_pandas().set_index("row").set_axis(distinct_names(names), axis=1)
-    filled = table != ""
-    repeats_header = table.eq(names).all(axis=1) & header
-    footnote = (filled.sum(axis=1) > 1)[::-1].cumsum()[::-1].eq(0) & table.iloc[:, 0].str.contains(r"^#|: |(?: \S+){3}")
-    unnamed = [column for column, name in zip(table, names, strict=True) if not name and not filled[column].any()]
-    table = table[~repeats_header & ~(footnote & (len(names) > 1))].drop(columns=unnamed)
+    unnamed = [column for column, name in zip(table, names, strict=True) if not name and (table[column] == "").all()]
+    aside = _footnotes(table) | (table.eq(names).all(axis=1) if header else False)
+    table = (table[~aside] if aside.any() else table).drop(columns=unnamed)
     titles = [cells[: text.width(cells)] for cells in top[: max(at, 0)]]
     table.attrs = {"delimiter": delimiter, "header": [name for name in names if name], "titles": titles}
     return table
+
+
+def _footnotes(table: pd.DataFrame) -> np.ndarray:
+    """The rows of one cell, below all fuller ones, that read like remarks."""
+    fuller = np.flatnonzero(np.count_nonzero([table[column] != "" for column in table], axis=0) > 1)
+    remarks, first = np.zeros(len(table), bool), fuller.max(initial=-1) + 1
+    if table.shape[1] > 1:
+        remarks[first:] = table.iloc[first:, 0].str.contains(r"^#|: |(?: \S+){3}")
+    return remarks
 
 
 def complete_header(header: list[str], below: list[list[str]]) -> list[str]:
@@ -116,15 +123,16 @@ def _text_rows(path: Path, delimiter: str) -> Iterator[Row]:
             yield last_line
 
     with text.opened(path) as file:
-        reader, number, widths = text.split(remembered(file), delimiter), 1, (0, 0)
+        reader, number, before, width = text.split(remembered(file), delimiter), 1, 0, 0
         for cells in reader:
-            if reader.line_num > number and any(_holds_rows(cell, delimiter, len(cells)) for cell in cells):
+            end = reader.line_num
+            if end > number and any(_holds_rows(cell, delimiter, len(cells)) for cell in cells):
                 raise InputError(f"{path}, row {number}: a quotation mark is not closed. Remove it or close it.")
-            if any(map(str.strip, cells)):
-                widths = (widths[1], len(cells))
+            if cells and (cells[0].strip() or any(map(str.strip, cells))):
+                before, width = width, len(cells)
                 yield number, cells
-            number = reader.line_num + 1
-    if 1 < widths[1] < widths[0] and not last_line.endswith("\n") and not last_line.startswith("#"):
+            number = end + 1
+    if 1 < width < before and not last_line.endswith("\n") and not last_line.startswith("#"):
         raise InputError(f"{path} ends in the middle of row {number - 1}. If it was cut short, copy it again.")
 
 
@@ -133,7 +141,7 @@ def _holds_rows(cell: str, delimiter: str, n: int) -> bool:
     return "\n" in cell and (cell.count(delimiter) >= max(1, n - 1) or cell.count("\n") > 20)
 
 
-def _columns(path: Path, rows: list[Row], n: int, *, exact: bool) -> pa.Table:
+def _columns(path: Path, rows: Iterable[Row], n: int, *, exact: bool) -> pa.Table:
     numbers, flat = [], []
     for number, cells in rows:
         if len(cells) != n:

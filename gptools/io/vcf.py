@@ -14,6 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gptools.calls import spool
 from gptools.errors import InputError
 from gptools.genotypes import Genotypes, chromosome_order
 from gptools.io import text
@@ -21,7 +22,7 @@ from gptools.io.cells import Lines, look_up, scan
 from gptools.io.letters import MULTIALLELIC, RESCALED
 from gptools.io.maps import describe_markers
 from gptools.io.numeric import parse_dosages
-from gptools.io.store import as_fractional, compact, spool
+from gptools.io.store import as_fractional, compact
 
 FIELDS = ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT"]
 MAX_PLOIDY = 64

@@ -48,7 +48,8 @@ def gaussian_covariance(training: Training) -> Covariance:
 def fit_covariance(training: Training, y: np.ndarray) -> Covariance:
     """Average-information REML (Gilmour et al. 1995). The columns of `y` share the variances and the bandwidth."""
     check_size(training)
-    kinship, own = training.kinship, np.diagonal(training.kinship)
+    kinship = training.kinship
+    own = np.diagonal(kinship)
     distances, unit = squared_distances(kinship, own, own), mean_squared_distance(own) / 2
     root = np.sqrt(training.weight)[:, None]
     y = y - y.mean(axis=0)

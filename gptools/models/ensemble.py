@@ -47,7 +47,6 @@ def _effective_samples(errors: np.ndarray, groups: np.ndarray | None) -> float:
 def members(training: Training, seed: int | None) -> list[Solution]:
     """The fits of the `MEMBERS`, in their order."""
     check_size(training)
-    training.kinship  # noqa: B018  Made here on all cores, not twice on one each.
 
     def pair(gaussian: bool) -> list[Solution]:
         covariance = (gaussian_covariance if gaussian else additive_covariance)(training)

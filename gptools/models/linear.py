@@ -1,20 +1,17 @@
 """The additive model with one variance for all markers, seen from the markers and from the samples."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
 
-from gptools import reml
+from gptools.factors import Whitener
 from gptools.genotypes import Genotypes
 from gptools.kinship import kinship, kinship_scale, kinship_with
 from gptools.models.base import GenomicRegressor
 from gptools.parallel import serial_blas
+from gptools.products import tiles
 from gptools.training import Training
-
-
-def linear_score(g: Genotypes, effects: np.ndarray) -> np.ndarray:
-    """Each sample's sum of dosage times effect."""
-    return sum(g.map_blocks(lambda block: effects[block] @ g.dosages(block)), np.zeros(len(g)))
 
 
 class RRBLUP(GenomicRegressor):
@@ -31,7 +28,7 @@ class RRBLUP(GenomicRegressor):
         self.intercept_ = float(fit.fixed_effects[0] - self.effects_ @ training.genotypes.means)
 
     def _predict(self, g: Genotypes) -> np.ndarray:
-        return self.intercept_ + linear_score(g, self.effects_)
+        return self.intercept_ + g.sample_sums(self.effects_)
 
     def explain(self, X: Any) -> np.ndarray:
         """Samples x markers: exact SHAP values, from a line that has the fill value at every marker."""
@@ -61,16 +58,26 @@ class GBLUP(RRBLUP):
 
     def prediction_error_variance(self, X: Any) -> np.ndarray:
         """The variance of each breeding value's error, allowing for the estimated fixed effects."""
-        return self.uncertainty(*kinship_with(self.view(X), self.reference_))[0]
+        return self._uncertainties(X)[0]
 
     def reliability(self, X: Any) -> np.ndarray:
         """1 - PEV / (Gii Vg): the expected squared correlation of a breeding value with the true one."""
-        return self.uncertainty(*kinship_with(self.view(X), self.reference_))[1]
+        return self._uncertainties(X)[1]
 
     @serial_blas()
-    def uncertainty(self, cross: np.ndarray, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Both of those, from what `kinship_with` gives for some samples and `reference_`."""
-        whiten = reml.whitener(kinship(self.reference_), self.penalty_ / kinship_scale(self.reference_), self.weight_)
-        whitened, fixed = cross @ whiten.T, np.linalg.qr(whiten @ self.fixed_)[0]
-        explained = np.minimum(np.square(whitened).sum(axis=1) - np.square(whitened @ fixed).sum(axis=1), own)
-        return self.genetic_variance_ * (own - explained), explained / np.where(own > 0, own, 1)
+    def uncertainty(self) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+        """A function that gives both of those, as rows, from `kinship_with` of some samples and `reference_`."""
+        whitener = Whitener(kinship(self.reference_), self.penalty_ / kinship_scale(self.reference_) / self.weight_)
+        fixed = np.linalg.qr(whitener.apply(self.fixed_.T).T)[0]
+
+        @serial_blas()
+        def both(cross: np.ndarray, own: np.ndarray) -> np.ndarray:
+            whitened = whitener.apply(cross)
+            explained = np.minimum(np.vecdot(whitened, whitened) - np.square(whitened @ fixed).sum(axis=1), own)
+            return np.array([self.genetic_variance_ * (own - explained), explained / np.where(own > 0, own, 1)])
+
+        return both
+
+    def _uncertainties(self, X: Any) -> np.ndarray:
+        g, both = self.view(X), self.uncertainty()
+        return np.hstack([both(*kinship_with(g[rows], self.reference_)) for rows in tiles(len(g))])

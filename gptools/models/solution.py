@@ -9,9 +9,9 @@ from gptools.genotypes import Genotypes
 from gptools.kinship import kinship_scale, kinship_with
 from gptools.models.base import GenomicModel
 from gptools.models.covariance import Covariance, mean_squared_distance, squared_distances
-from gptools.models.linear import linear_score
 from gptools.models.sampler import Posterior
 from gptools.parallel import serial_blas
+from gptools.products import tiles
 from gptools.training import Training
 
 PATH_POINTS = 24
@@ -36,10 +36,9 @@ def solve(training: Training, y: np.ndarray, covariance: Covariance, large: Post
         effects, rest, penalty, draws = np.zeros(1), y, spectrum.penalty(y), None
     else:
         effects, penalty, draws = large.effects, large.penalty, large.draws
-        rest = y - linear_score(g, large.effects)
+        rest = y - g.sample_sums(large.effects)
     coefficients = spectrum.solve(rest, penalty)
-    small = np.concatenate(list(g.map_blocks(lambda block: g.dosages(block, centre=centre) @ coefficients)))
-    small *= covariance.additive / kinship_scale(g)
+    small = g.marker_sums(coefficients) * (covariance.additive / kinship_scale(g))
     fixed = spectrum.fixed_effects(rest, coefficients)
     return Solution(
         effects + small,
@@ -76,7 +75,7 @@ class LinearScore(GenomicModel):
         return self._score(g)
 
     def _score(self, g: Genotypes) -> np.ndarray:
-        return self.intercept_ + np.apply_along_axis(lambda effects: linear_score(g, effects), 0, self.effects_)
+        return self.intercept_ + g.sample_sums(self.effects_)
 
     def _score_at_mean(self) -> np.ndarray:
         return self.intercept_ + self.means_ @ self.effects_
@@ -99,7 +98,8 @@ class KernelScore(LinearScore):
         return np.exp(-self.bandwidth_ * squared_distances(cross, own, self.own_kinship_))
 
     def _score(self, g: Genotypes) -> np.ndarray:
-        return super()._score(g) + self._bumps(*kinship_with(g, self.reference_)) @ self.heights_
+        bumps = [self._bumps(*kinship_with(g[rows], self.reference_)) @ self.heights_ for rows in tiles(len(g))]
+        return super()._score(g) + np.concatenate(bumps)
 
     def _score_at_mean(self) -> np.ndarray:
         return super()._score_at_mean() + self._bumps(np.zeros((1, 1)), np.zeros(1))[0] @ self.heights_

@@ -59,11 +59,10 @@ class _Teacher:
     def of(cls, training: Training, seed: int) -> _Teacher:
         classes = np.unique(training.y).tolist() if training.has_classes else []
         classes, g = classes[1:] if len(classes) == 2 else classes, training.genotypes
-        _ = training.kinship  # made once, for every class
         targets = [training.but(y=(training.y == name).astype(float)) for name in classes] or [training]
         fitted = list(parallel_map(lambda one: models.BayesianRegression(random_state=seed).fit_training(one), targets))
         effects = np.column_stack([model.effects_ for model in fitted])
-        values = sum(g.map_blocks(lambda block: g.dosages(block).T @ effects[block]), np.zeros((len(g), 1)))
+        values = g.sample_sums(effects)
         return cls(training, classes, effects, fitted[0].expected_value_, np.sqrt(values.var(axis=0).sum()) or 1.0)
 
     def student(self, positions: np.ndarray, effects: np.ndarray, seed: int) -> GenomicModel:

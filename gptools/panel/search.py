@@ -122,7 +122,7 @@ def _stretches(g: Genotypes) -> tuple[np.ndarray, float]:
 def _moments(g: Genotypes, effects: np.ndarray, stretch: np.ndarray, across: float) -> tuple[np.ndarray, np.ndarray]:
     """S times the effects, and the diagonal of S, as sums over the samples."""
     centre, weights = g.means, effects.astype(np.float32)
-    whole = sum(g.map_blocks(lambda block: g.dosages(block, centre=centre).T @ weights[block]))
+    whole = (g.sample_sums(effects) - centre @ effects).astype(np.float32)
     covariance, variance = np.empty(effects.shape), np.empty(len(effects))
     alone = across == ACROSS_WITHOUT_MAP
     for number in range(1 if alone else STRETCHES):

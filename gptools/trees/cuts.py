@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from gptools.trees.lanes import LANES
+from gptools.lanes import LANES
 
 LARGEST_DOSAGE = 127
 

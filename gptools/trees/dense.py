@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
+from gptools.lanes import LANES, equal, float_bits, larger, largest, load, repeat, store, to_float
 from gptools.trees.draws import draw_below, draw_bits, draw_bootstrap
-from gptools.trees.lanes import LANES, equal, float_bits, larger, largest, load, repeat, store, to_float
 
 _FULL_SCALE = 2**30  # No sum over a bootstrap sample goes beyond this.
 SAME_MEAN = 1e-6  # Of the largest deviation; a smaller step between two children is rounding.

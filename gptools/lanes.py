@@ -1,7 +1,8 @@
 """Vectors of 32 numbers as values inside numba functions.
 
-numba's own vectoriser cannot keep a row of running sums in registers, which is most of the work of growing a tree.
-These are LLVM's generic vectors, so they compile to whatever instructions the CPU has. No access checks its bounds.
+numba's own vectoriser cannot keep a row of running sums in registers, which is most of the work of growing a tree or
+counting a kinship. These are LLVM's generic vectors, so they compile to whatever instructions the CPU has.
+No access checks its bounds.
 """
 
 import operator
@@ -80,11 +81,17 @@ def _largest(builder: Any, values: Any) -> Any:
     return builder.call(reduce, [values])
 
 
+def _count_bits(builder: Any, values: Any) -> Any:
+    kind = ir.FunctionType(_INT_VECTOR, [_INT_VECTOR])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.ctpop.v{LANES}i32"), [values])
+
+
 repeat = _function(_INTS(types.int32), _repeat)
 largest = _function(types.int32(_INTS), _largest)
 larger = _function(_INTS(_INTS, _INTS), lambda ir_, a, b: ir_.select(ir_.icmp_signed(">", a, b), a, b))
 equal = _function(_INTS(_INTS, _INTS), lambda ir_, a, b: ir_.sext(ir_.icmp_signed("==", a, b), _INT_VECTOR))
 """All bits set where the two agree, and none elsewhere."""
+count_bits = _function(_INTS(_INTS), _count_bits)
 to_float = _function(_FLOATS(_INTS), lambda ir_, a: ir_.sitofp(a, _FLOAT_VECTOR))
 float_bits = _function(_INTS(_FLOATS), lambda ir_, a: ir_.bitcast(a, _INT_VECTOR))
 """Floats that are not negative keep their order when their bits are read as integers."""
