@@ -4,12 +4,17 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
+import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import psutil
 
 import gptools
 
@@ -62,3 +67,29 @@ def rice_height() -> tuple[gptools.Genotypes, pd.Series, pd.Index, pd.Series]:
     samples = pd.read_csv(folder / "samples.tsv", sep="\t", dtype={"sample": str}, index_col="sample").query("fold > 0")
     ranking = pd.Index(pd.read_csv(folder / "gwas_mlm.tsv.gz", sep="\t").sort_values("p", kind="stable")["marker"])
     return gptools.read_genotypes(folder / "filled.bed"), samples["height"], ranking, samples["fold"]
+
+
+@dataclass(frozen=True)
+class Usage:
+    seconds: float
+    peak_gb: float
+    """The resident memory of the process and all its children together, sampled 20 times a second."""
+    output: str
+
+
+def measured(*command: object, folder: Path | None = None) -> Usage:
+    """Run a whole process."""
+    with tempfile.TemporaryFile("w+") as log:
+        start, peak = time.perf_counter(), 0
+        process = psutil.Popen(list(map(str, command)), cwd=folder, stdout=log, stderr=log)
+        waiting = threading.Thread(target=process.communicate)
+        waiting.start()
+        while waiting.is_alive():
+            with suppress(psutil.Error):  # A process ended while it was being read.
+                peak = max(peak, sum(one.memory_info().rss for one in [process, *process.children(recursive=True)]))
+            waiting.join(0.05)
+        seconds = time.perf_counter() - start
+        log.seek(0)
+        if process.returncode:
+            sys.exit(f"{' '.join(map(str, command))} failed:\n{log.read()}")
+        return Usage(seconds, peak / 1e9, log.read())

@@ -61,7 +61,7 @@ def _population(n: int, m: int, inbred: bool, missing: float) -> gptools.Genotyp
 
 def files(folder: Path, n: int, m: int, *, inbred: bool = False, missing: float = 0.0, unphenotyped: int = 0) -> Path:
     """The stem of a .bed, .bim, .fam and a .tsv with the trait "y". They are written once."""
-    stem = folder / f"simulated_{n}x{m}{'_inbred' * inbred}{f'_missing{missing * 100:g}' * bool(missing)}"
+    stem = folder / f"simulated_{n}x{m}{'_inbred' * inbred}{f'_missing{round(missing * 100)}' * bool(missing)}"
     if not stem.with_suffix(".tsv").exists():
         folder.mkdir(parents=True, exist_ok=True)
         io.write_genotypes(_population(n, m, inbred, missing), stem.with_suffix(".bed"))

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 import numba
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
 from gptools._lazy import cached
@@ -127,11 +129,14 @@ class Genotypes:
         """Samples and markers by position, mask or slice."""
         view = self
         if samples is not None:
-            view = replace(view, samples=self.samples[samples], source_columns=self.columns[samples])
+            view = replace(
+                view, samples=self.samples[samples], source_rows=self._rows, source_columns=self.columns[samples]
+            )
         if markers is not None:
             fill = None if self.fill is None else self.fill[markers]
             rows = self._rows[markers]
-            view = replace(view, markers=self.markers.iloc[markers], source_rows=rows, fill=fill, pool=None)
+            if not np.array_equal(rows, self._rows):
+                view = replace(view, markers=self.markers.iloc[markers], source_rows=rows, fill=fill, pool=None)
         return view
 
     def filled(self, values: ArrayLike | None = None) -> Genotypes:
@@ -273,9 +278,18 @@ def plain_chromosomes(names: pd.Series) -> pd.Series:
     )
 
 
+def positions_in(known: pd.Index, wanted: pd.Index) -> np.ndarray:
+    """`known.get_indexer(wanted)` for distinct names, without a Python object for each of millions of them."""
+    if known.equals(wanted):
+        return np.arange(len(known))
+    among = np.flatnonzero(known.isin(wanted)) if len(wanted) < len(known) // 100 else np.arange(len(known))
+    found = pc.index_in(*(pa.array(names, pa.large_string()) for names in (wanted, known[among])))
+    return np.append(among, -1)[found.fill_null(-1).to_numpy()]
+
+
 def _positions(known: pd.Index, wanted: Iterable[str], what: str) -> np.ndarray:
     names = pd.Index(wanted).astype("str")
-    positions = known.get_indexer(names)
+    positions = positions_in(known, names)
     if (positions < 0).any():
         raise InputError(f"The genotypes lack some {what}: {examples(names[positions < 0])}.")
     return positions

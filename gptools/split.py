@@ -1,6 +1,7 @@
 """The study's one split into training and test samples, and its one assignment of folds."""
 
 from collections.abc import Iterable
+from itertools import combinations_with_replacement
 
 import numba
 import numpy as np
@@ -11,7 +12,8 @@ from scipy.sparse.csgraph import connected_components
 from gptools.errors import InputError
 from gptools.folds import draw_folds, draw_held_out
 from gptools.genotypes import Genotypes
-from gptools.parallel import serial_blas
+from gptools.parallel import parallel_map, serial_blas
+from gptools.products import tiles
 
 SCREENING_MARKERS = 2048
 FEWEST_SHARED_CALLS = 20
@@ -25,18 +27,31 @@ def near_identical(g: Genotypes, *, identity: float = 0.99) -> pd.DataFrame:
     than the typical pair does.
     """
     some = np.rint(g.dosages(np.unique(np.linspace(0, len(g.markers) - 1, SCREENING_MARKERS).astype(int))))
-    called = (~np.isnan(some)).astype(np.float32)
-    shared = called.T @ called
-    differing = shared.copy()
-    for level in range(g.ploidy + 1):
-        has = (some == level).astype(np.float32)
-        differing -= has.T @ has
-    differing /= np.maximum(shared, 1)
-    limit = min(1 - identity, 0.1 * float(np.median(differing[:: 1 + len(g) // 500])))
-    # The screen is generous by four standard errors; its pairs are then compared at every marker.
-    close = differing <= limit + 4 * np.sqrt(np.float32(limit) / np.maximum(shared, 1))
-    first, second = np.nonzero(np.triu(close & (shared > 0), 1))
-    counts = g.map_blocks(lambda block: _compare(np.ascontiguousarray(g.dosages(block).T), first, second))
+    levels = [(some == level).T for level in range(g.ploidy + 1)]
+
+    def screened(rows: slice, columns: slice) -> tuple[np.ndarray, np.ndarray]:
+        """The share of their common calls at which two samples differ, and the number of those calls."""
+        left, right = ([level[part].astype(np.float32) for level in levels] for part in (rows, columns))
+        shared = sum(left[1:], left[0]) @ sum(right[1:], right[0]).T
+        return (shared - sum(one @ other.T for one, other in zip(left, right, strict=True))) / np.maximum(
+            shared, 1
+        ), shared
+
+    few = slice(None, None, 1 + len(g) // 500)
+    limit = min(1 - identity, 0.1 * float(np.median(screened(few, few)[0])))
+
+    def candidates(tile: tuple[slice, slice]) -> np.ndarray:
+        """Generous by four standard errors; these pairs are then compared at every marker."""
+        differing, shared = screened(*tile)
+        close = (shared > 0) & (differing <= limit + 4 * np.sqrt(np.float32(limit) / np.maximum(shared, 1)))
+        pairs = np.argwhere(close) + np.array([part.start for part in tile])
+        return pairs[pairs[:, 0] < pairs[:, 1]]
+
+    close = np.concatenate(list(parallel_map(candidates, combinations_with_replacement(tiles(len(g)), 2))))
+    first, second = np.ascontiguousarray(np.unique(close, axis=0).T)
+    involved, places = np.unique([first, second], return_inverse=True)
+    suspects, places = g[involved], places.reshape(2, -1)
+    counts = suspects.map_blocks(lambda block: _compare(np.ascontiguousarray(suspects.dosages(block).T), *places))
     both, unlike = sum(counts, np.zeros((2, len(first)), int))
     twins = (both >= FEWEST_SHARED_CALLS) & ((unlike < limit * both) | (unlike == 0))
     pairs = {"sample": g.samples[first], "twin": g.samples[second], "identity": 1 - unlike / np.maximum(both, 1)}

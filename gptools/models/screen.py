@@ -1,6 +1,7 @@
 """Cap the number of markers that a costly model sees, using its training samples alone."""
 
 import numpy as np
+import pandas as pd
 
 from gptools.errors import InputError
 from gptools.genotypes import genome_order
@@ -25,7 +26,7 @@ def screen_markers(training: Training, count: int | None, *, classes: bool = Fal
         return np.arange(len(g.markers))
     strength = _association(training, classes)
     by_strength = np.argsort(-strength, axis=0, kind="stable").ravel()  # Each class's best, then its second, ...
-    ranked = by_strength[np.sort(np.unique(by_strength, return_index=True)[1])]
+    ranked = pd.unique(by_strength[: count * strength.shape[1]])
     n_varying = np.count_nonzero(strength[:, 0] >= 0)
     if n_varying <= count:
         return np.sort(ranked[:count])
@@ -41,11 +42,14 @@ def _association(training: Training, classes: bool) -> np.ndarray:
     targets = (training.y[:, None] == np.unique(training.y)) if classes else training.adjusted().y[:, None]
     contrasts = weight[:, None] * (targets - np.average(targets, axis=0, weights=weight))
 
+    probes, centre = np.column_stack([weight, contrasts]).astype(np.float32), g.means
+
     def explained(block: slice) -> np.ndarray:
-        dosages = g.dosages(block)
-        varies = np.ptp(dosages, axis=1, keepdims=True) > 0
-        centred = dosages - (dosages @ weight / weight.sum())[:, None]
-        squares = np.where(varies, (np.square(centred) @ weight)[:, None], 1)
-        return np.where(varies, np.square(centred @ contrasts) / squares, -1)
+        centred = g.dosages(block, centre=centre)
+        products = (centred @ probes).astype(float)
+        squares = np.square(centred, out=centred) @ probes[:, :1] - np.square(products[:, :1]) / weight.sum()
+        return np.divide(
+            np.square(products[:, 1:]), squares, out=np.full_like(products[:, 1:], -1), where=squares > 1e-9
+        )
 
     return np.concatenate(list(g.map_blocks(explained)))

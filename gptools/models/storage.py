@@ -3,26 +3,32 @@
 import hashlib
 import json
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache, partial
+from itertools import chain
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 import gptools
 from gptools import models
+from gptools.calls import can_be_packed
 from gptools.errors import InputError
 from gptools.files import atomic, sha256
-from gptools.genotypes import Genotypes, marker_table
+from gptools.genotypes import Calls, Genotypes, marker_table
 from gptools.models.base import GenomicModel
+from gptools.models.weights import read_calls, write_weights
 
 FORMAT = "gptools-model"
 FORMAT_VERSION = 1
 MANIFEST, WEIGHTS = "manifest.json", "weights.npz"
+MARKERS_AT_ONCE = 100_000
 
 
 def save_model(
@@ -41,7 +47,8 @@ def save_model(
     if folder.exists() and not _holds_only_a_model(folder):
         raise InputError(f"{folder} holds something other than a saved model. Choose another folder.")
     arrays: dict[str, Any] = {}
-    markers = model.markers_.assign(fill=np.asarray(model.fill_, float)).reset_index()
+    table = model.markers_.assign(fill=np.asarray(model.fill_, float)).reset_index()
+    markers = list(_markers_json({name: pa.array(column) for name, column in table.items()}))
     manifest = {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
@@ -50,14 +57,14 @@ def save_model(
         "ploidy": model.ploidy_,
         "model": _encode(model, model.markers_.index, arrays),
         "extras": _encode(extras or {}, model.markers_.index, arrays),
-        "markers": markers.astype(object).where(markers.notna(), None).to_dict("list"),
     }
     with atomic(folder) as draft:
         draft.mkdir()
-        np.savez_compressed(draft / WEIGHTS, allow_pickle=False, **arrays)
-        manifest["checksum"] = _checksum(manifest, draft)
-        entries = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in manifest.items())
-        (draft / MANIFEST).write_text("{\n" + ",\n".join(entries) + "\n}\n", encoding="utf-8")
+        write_weights(arrays, draft / WEIGHTS)
+        manifest["checksum"] = _checksum(manifest, markers, draft)
+        entries = [f"{json.dumps(key)}: {json.dumps(value)},\n" for key, value in manifest.items()]
+        with (draft / MANIFEST).open("w", encoding="utf-8", newline="\n") as file:
+            file.writelines(["{\n", *entries, '"markers": ', *markers, "\n}\n"])
 
 
 def load_model(folder: str | PathLike[str]) -> GenomicModel:
@@ -72,15 +79,16 @@ def load_model(folder: str | PathLike[str]) -> GenomicModel:
                 f"{folder} has model format {manifest['format_version']}, and this gptools reads formats up to "
                 f"{FORMAT_VERSION}. Upgrade gptools."
             )
-        if _checksum(manifest, folder) != manifest["checksum"]:
+        columns = manifest.pop("markers")
+        if _checksum(manifest, _markers_json(columns), folder) != manifest["checksum"]:
             raise ValueError("its files do not match their checksum")
-        columns = manifest["markers"]
         markers = marker_table(columns["marker"], **{name: columns[name] for name in ("chrom", "pos", "ref", "alt")})
         empty = np.empty((len(markers), 0), np.int8)
         panel = Genotypes(empty, pd.Index([], dtype="str"), markers, manifest["ploidy"]).filled(columns["fill"])
         with np.load(folder / WEIGHTS, allow_pickle=False) as arrays:
-            model = _decode(manifest["model"], panel, arrays)
-            model.extras_ = _decode(manifest["extras"], panel, arrays)
+            read = _Reader(arrays.__getitem__, cache(partial(read_calls, arrays)))
+            model = _decode(manifest["model"], panel, read)
+            model.extras_ = _decode(manifest["extras"], panel, read)
         model.about_ = manifest["about"]
     except InputError:
         raise
@@ -93,10 +101,23 @@ def can_be_saved(model: Any) -> bool:
     return isinstance(model, GenomicModel) and type(model).__name__ in models.KINDS
 
 
-def _checksum(manifest: Mapping[str, Any], folder: Path) -> str:
+def _markers_json(columns: Mapping[str, Any]) -> Iterator[str]:
+    """`json.dumps(columns, sort_keys=True)` in pieces, so that millions of markers are never all Python objects."""
+    for number, (name, values) in enumerate(sorted(columns.items())):
+        yield f"{'], ' if number else '{'}{json.dumps(name)}: ["
+        for start in range(0, len(values), MARKERS_AT_ONCE):
+            some = values[start : start + MARKERS_AT_ONCE]
+            yield ", " * bool(start) + json.dumps(some if isinstance(some, list) else some.to_pylist())[1:-1]
+    yield "]}"
+
+
+def _checksum(manifest: Mapping[str, Any], markers: Iterable[str], folder: Path) -> str:
     """Covers the weights and all that a prediction depends on in the manifest, however that is laid out."""
-    content = [manifest[key] for key in ("ploidy", "model", "extras", "markers")], sha256(folder / WEIGHTS)
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+    start = json.dumps([manifest[key] for key in ("ploidy", "model", "extras")], sort_keys=True)[:-1]
+    checksum = hashlib.sha256()
+    for piece in chain([f"[{start}, "], markers, [f'], "{sha256(folder / WEIGHTS)}"]']):
+        checksum.update(piece.encode())
+    return checksum.hexdigest()
 
 
 def _holds_only_a_model(folder: Path) -> bool:
@@ -119,7 +140,9 @@ def _encode(value: Any, markers: pd.Index, arrays: dict[str, Any]) -> Any:
         arrays[name] = np.array(value.tolist()) if value.dtype == object else value
         return {"array": name}
     if isinstance(value, Genotypes):
-        return {"calls": inner(value.calls())}
+        name = next((name for name, kept in arrays.items() if kept is value), f"array_{len(arrays)}")
+        arrays[name] = value
+        return {"calls": {"array": name}, **({"packed": len(value)} if can_be_packed(value) else {})}
     if can_be_saved(value):
         entry = {"kind": type(value).__name__, "settings": inner(value.get_params(deep=False))}
         if hasattr(value, "markers_"):
@@ -136,22 +159,27 @@ def _encode(value: Any, markers: pd.Index, arrays: dict[str, Any]) -> Any:
     raise InputError(f"A {type(value).__name__} cannot be saved: a model folder holds numbers, never code.")
 
 
-def _decode(entry: Any, panel: Genotypes, arrays: Mapping[str, np.ndarray]) -> Any:
+class _Reader(NamedTuple):
+    array: Callable[[str], np.ndarray]
+    calls: Callable[[str, int | None], Calls]
+
+
+def _decode(entry: Any, panel: Genotypes, read: _Reader) -> Any:
     """The inverse of `_encode`. `panel` has the owner's markers, fill values and ploidy."""
 
     def inner(item: Any) -> Any:
-        return _decode(item, panel, arrays)
+        return _decode(item, panel, read)
 
     if isinstance(entry, list):
         return [inner(item) for item in entry]
     if not isinstance(entry, dict):
         return entry
     if "array" in entry:
-        return arrays[entry["array"]]
+        return read.array(entry["array"])
     if "mapping" in entry:
         return {key: inner(item) for key, item in entry["mapping"].items()}
     if "calls" in entry:
-        calls = inner(entry["calls"])
+        calls = read.calls(entry["calls"]["array"], entry.get("packed"))
         return Genotypes(
             calls, pd.RangeIndex(calls.shape[1]).astype("str"), panel.markers, panel.ploidy, fill=panel.fill
         )
@@ -162,5 +190,5 @@ def _decode(entry: Any, panel: Genotypes, arrays: Mapping[str, np.ndarray]) -> A
         own = panel.take(markers=inner(entry["markers"]))
         model.remember_markers(own)
         for name in _state(model):
-            setattr(model, name, _decode(entry["state"][name], own, arrays))
+            setattr(model, name, _decode(entry["state"][name], own, read))
     return model
