@@ -14,6 +14,7 @@ from gptools.genotypes import Calls, Genotypes
 
 ABSENT = -9  # A missing whole call. Not -1, whose meaning in a matrix is known only once all of it has been read.
 IN_MEMORY_BYTES = 1 << 25
+SCRATCH_VARIABLE = "GPTOOLS_SCRATCH"  # `gptools run` names a folder that it clears, since kernels may be killed.
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ def _unpack(packed: np.ndarray, n_samples: int) -> np.ndarray:
 
 def spool(blocks: Iterable[np.ndarray], n_columns: int) -> Calls:
     """Gather blocks of rows: in memory if they are small, else in a file that lasts as long as the result."""
-    handle, name = tempfile.mkstemp(prefix="gptools-", suffix=".calls")
+    handle, name = tempfile.mkstemp(prefix="gptools-", suffix=".calls", dir=os.environ.get(SCRATCH_VARIABLE))
     path, layout = Path(name), []
     try:
         with os.fdopen(handle, "w+b") as file:

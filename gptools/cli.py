@@ -1,5 +1,6 @@
 """The `gptools` command. Each command imports what it needs, so that `--help` is quick."""
 
+import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -45,10 +46,14 @@ def run(
     trait: Annotated[list[str] | None, typer.Option(help="Run only this trait; may be repeated.")] = None,
     stages: Annotated[str, typer.Option(help="Stages, separated by commas. Those that they need run too.")] = "",
     output: Annotated[Path | None, typer.Option(help="The folder for results, in place of the study's.")] = None,
+    scheduler: Annotated[str | None, typer.Option(help="The address of a Dask scheduler to run on.")] = None,
 ) -> None:
     """Run the notebooks for each trait, and write the reports."""
     with _plain_errors():
-        opened = gptools.study.Study.open(study, {"output": str(output.absolute())} if output else {})
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # `kill` and job schedulers then act like Ctrl-C.
+        overrides: dict[str, str | None] = {"output": str(output.absolute())} if output else {}
+        overrides |= {"cluster.scheduler": scheduler, "cluster.slurm_jobs": None} if scheduler else {}
+        opened = gptools.study.Study.open(study, overrides)
         failures = gptools.study.run_study(opened, traits=trait or (), stages=stages.replace(",", " ").split())
         typer.echo(f"Reports: {opened.output.resolve() / gptools.study.layout.INDEX}")
         if failures:

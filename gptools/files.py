@@ -12,7 +12,7 @@ from pathlib import Path
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a path at which to make a file or a folder; it replaces `path` only if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft, former = (path.with_name(f".{role}-{uuid.uuid4().hex[:12]}{path.suffix}") for role in ("draft", "former"))
+    draft, former = _draft_beside(path), _draft_beside(path)
     try:
         yield draft
         if draft.is_dir() and path.is_dir():
@@ -24,11 +24,21 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 def remove(path: Path) -> None:
-    """Delete a file or a folder, if it exists."""
+    """Delete a file or a folder, if it exists. A folder loses its name first, so that no part of it is ever seen."""
     if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
+        shutil.rmtree(path.rename(_draft_beside(path)))
     else:
         path.unlink(missing_ok=True)
+
+
+def remove_drafts(folder: Path, *, deep: bool = True) -> None:
+    """Delete what a killed process left of its unfinished writing."""
+    for path in sorted(folder.glob("**/" * deep + ".draft-" + "[0-9a-f]" * 12 + "*")):
+        remove(path)
+
+
+def _draft_beside(path: Path) -> Path:
+    return path.with_name(f".draft-{uuid.uuid4().hex[:12]}{path.suffix}")
 
 
 def sha256(path: Path) -> str:

@@ -250,9 +250,9 @@ def chromosome_order(names: Iterable[str]) -> list[str]:
 
 def genome_order(markers: pd.DataFrame) -> np.ndarray:
     """Positions that sort a table by `chrom` and `pos`. Unplaced markers come last, in the order they had."""
-    names = chromosome_order(markers["chrom"])
-    chrom = pd.Index(names, dtype="str").get_indexer(markers["chrom"])
-    return np.lexsort((markers["pos"].to_numpy(float, na_value=np.inf), np.where(chrom < 0, len(names), chrom)))
+    codes, distinct = pd.factorize(markers["chrom"])
+    ranks = np.append(pd.Index(chromosome_order(distinct), dtype="str").get_indexer(distinct), len(distinct))
+    return np.lexsort((markers["pos"].to_numpy(float, na_value=np.inf), ranks[codes]))
 
 
 def marker_places(table: pd.DataFrame) -> pd.Index:
@@ -282,9 +282,11 @@ def positions_in(known: pd.Index, wanted: pd.Index) -> np.ndarray:
     """`known.get_indexer(wanted)` for distinct names, without a Python object for each of millions of them."""
     if known.equals(wanted):
         return np.arange(len(known))
-    among = np.flatnonzero(known.isin(wanted)) if len(wanted) < len(known) // 100 else np.arange(len(known))
-    found = pc.index_in(*(pa.array(names, pa.large_string()) for names in (wanted, known[among])))
-    return np.append(among, -1)[found.fill_null(-1).to_numpy()]
+    available, sought = (pa.array(names, pa.large_string()) for names in (known, wanted))
+    if len(wanted) < len(known) // 100:  # Hashing the few is far quicker than hashing the many.
+        among = np.flatnonzero(pc.is_in(available, sought))
+        return np.append(among, -1)[pc.index_in(sought, available.take(among)).fill_null(-1)]
+    return np.asarray(pc.index_in(sought, available).fill_null(-1), np.int64)
 
 
 def _positions(known: pd.Index, wanted: Iterable[str], what: str) -> np.ndarray:

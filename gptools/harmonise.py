@@ -3,7 +3,7 @@
 What is done to a marker never depends on the samples' calls, so a line gets the same dosages alone as among others.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -56,7 +56,8 @@ class _Recoded:
 
     def __getitem__(self, wanted: np.ndarray) -> np.ndarray:
         calls = self.g.calls(np.maximum(self.rows[wanted], 0))
-        calls = np.where(self.flipped[wanted, None] & (calls >= 0), self.g.ploidy - calls, calls)
+        flipped = calls[self.flipped[wanted]]
+        calls[self.flipped[wanted]] = np.where(flipped >= 0, self.g.ploidy - flipped, flipped)
         calls[self.rows[wanted] < 0] = -1 if calls.dtype.kind == "i" else np.nan
         return calls
 
@@ -72,6 +73,8 @@ def harmonise(g: Genotypes, markers: pd.DataFrame, ploidy: int, *, min_coverage:
             f"The model was fitted at ploidy {ploidy}, but these genotypes have ploidy {g.ploidy}. "
             f"If they are haploid calls, or a matrix without the largest dosage, read them at ploidy {ploidy}."
         )
+    if g.markers.equals(markers):
+        return _as_they_are(g)
     rows = _match(g.markers, markers)
     found = g.markers.iloc[np.maximum(rows, 0)].reset_index().set_axis(markers.index)
     found = found.where(pd.Series(rows >= 0, markers.index), axis=0)
@@ -94,6 +97,13 @@ def harmonise(g: Genotypes, markers: pd.DataFrame, ploidy: int, *, min_coverage:
             f"{examples(markers.index)}; the genotypes have {examples(g.markers.index)}."
         )
     return result
+
+
+def _as_they_are(g: Genotypes) -> Harmonised:
+    alleles = g.markers[["ref", "alt"]]
+    action = pd.array([SAME, UNCHECKED], "str").take(alleles.isna().all(axis=1).to_numpy(int))
+    audit = alleles.assign(file_marker=alleles.index, file_ref=alleles["ref"], file_alt=alleles["alt"], action=action)
+    return Harmonised(replace(g, fill=None, pool=None), audit, 0)
 
 
 def check_frequencies(harmonised: Harmonised, means: np.ndarray) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+import numba
 import numpy as np
 import pandas as pd
 from scipy.linalg import eigh
@@ -85,12 +86,21 @@ def kinship_with(g: Genotypes, reference: Genotypes) -> tuple[np.ndarray, np.nda
         return reference.pool.between(g, reference)
 
     def squares(block: slice) -> np.ndarray:
-        centred = g.dosages(block) - centre[block, None]
-        return np.einsum("ms,ms->s", centred, centred)
+        return _squared_distances(g.dosages(block), centre[block])
 
     cross = centred_products(reference, g)
     cross /= scale
     return cross, sum(g.map_blocks(squares), np.zeros(len(g))) / scale
+
+
+@numba.njit(cache=True, nogil=True)
+def _squared_distances(dosages: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    sums = np.zeros(dosages.shape[1])
+    for marker in range(len(dosages)):
+        row, mean = dosages[marker], centre[marker]
+        for sample in range(len(row)):
+            sums[sample] += (row[sample] - mean) ** 2
+    return sums
 
 
 @serial_blas()

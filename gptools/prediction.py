@@ -12,7 +12,7 @@ import pandas as pd
 from sklearn.base import is_classifier
 
 from gptools import qc
-from gptools.genotypes import Genotypes
+from gptools.genotypes import Genotypes, positions_in
 from gptools.harmonise import Harmonised, check_frequencies, harmonise
 from gptools.kinship import kinship_with
 from gptools.models.base import GenomicModel
@@ -66,7 +66,7 @@ class Predictor:
         """
         all_markers = model.markers_.index.equals(training.genotypes.markers.index)
         if not all_markers:
-            training = training.on_markers(training.genotypes.markers.index.get_indexer(model.markers_.index))
+            training = training.on_markers(positions_in(training.genotypes.markers.index, model.markers_.index))
         own = np.diagonal(training.kinship).copy()
         predictor = cls(model, about, None, None, training.genotypes, own, _distance_limit(training))
         if is_classifier(model):

@@ -34,7 +34,8 @@ def sample_summary(g: Genotypes) -> pd.DataFrame:
 
     def count(block: slice) -> np.ndarray:
         dosages = g.dosages(block)
-        return np.array([np.isnan(dosages).sum(axis=0), ((dosages >= 0.5) & (dosages < g.ploidy - 0.5)).sum(axis=0)])
+        kinds = np.isnan(dosages), (dosages >= 0.5) & (dosages < g.ploidy - 0.5)
+        return np.array([kind.view(np.uint8).sum(axis=0, dtype=np.uint32) for kind in kinds])
 
     missing, mixed = sum(g.map_blocks(count), np.zeros((2, len(g))))
     n = len(g.markers)
@@ -54,7 +55,7 @@ def screen(
         failures["only one allele seen"] = summary["maf"] == 0
         failures[f"minor allele frequency under {min_maf:g}"] = summary["maf"] < min_maf - slack
     first = np.select(list(failures.values()), list(range(len(failures))), len(failures))
-    return _checked(pd.Series(np.array([*failures, KEPT], object)[first], summary.index, name="verdict"))
+    return _checked(pd.Series(pd.array([*failures, KEPT], "str").take(first), summary.index, name="verdict"))
 
 
 def thin(g: Genotypes, verdict: pd.Series, *, keep_one_in: int = 1, max_r2: float | None = None) -> pd.Series:
@@ -76,7 +77,8 @@ def kept(verdict: pd.Series) -> pd.Index:
 
 def fill_values(g: Genotypes, method: Literal["mean", "most_frequent"] = "mean") -> pd.Series:
     """For each marker, what these samples say should stand in for a missing call."""
-    return marker_summary(g)[method].astype(np.float32).rename("fill")
+    values = g.means if method == "mean" else marker_summary(g)[method]
+    return pd.Series(values, g.markers.index, np.float32, "fill")
 
 
 def _checked(verdict: pd.Series) -> pd.Series:

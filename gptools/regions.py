@@ -8,7 +8,7 @@ from sklearn.base import clone
 
 from gptools import ld
 from gptools.folds import draw_held_out
-from gptools.genotypes import Genotypes, genome_order
+from gptools.genotypes import Genotypes, genome_order, positions_in
 from gptools.parallel import parallel_map
 from gptools.progress import progress
 from gptools.training import Training
@@ -26,7 +26,13 @@ def importance(model: Any, training: Training) -> pd.DataFrame:
     markers = training.genotypes.markers
     if len(markers) > MOST_MARKERS:
         training = training.on_markers(genome_order(markers)[np.arange(MOST_MARKERS) * len(markers) // MOST_MARKERS])
-    return clone(model).set_params(max_markers=None).fit_training(training).gains().join(markers, on="marker")
+    return (
+        clone(model)
+        .set_params(max_markers=None)
+        .fit_training(training)
+        .gains()
+        .join(training.genotypes.markers, on="marker")
+    )
 
 
 def gap_from_ld(g: Genotypes) -> int:
@@ -115,8 +121,9 @@ def reduced_markers(markers: pd.DataFrame, importance: pd.DataFrame, *, top: int
     for chrom, place in best[["chrom", "pos"]].dropna().itertuples(index=False):
         on = chromosomes[chrom]
         distance[on] = np.fmin(distance[on], np.abs(pos[on] - place))
-    distance[markers.index.isin(best["marker"])] = -1
-    gain = importance.groupby("marker")["gain"].max().reindex(markers.index, fill_value=0).to_numpy()
+    distance[positions_in(markers.index, pd.Index(best["marker"]))] = -1
+    gain, gains = np.zeros(len(markers)), importance.groupby("marker")["gain"].max()
+    gain[positions_in(markers.index, gains.index)] = gains
     count = max(round(share * len(markers)), best["marker"].nunique(), 1)
     return markers.index[np.sort(np.lexsort((-gain, distance))[:count])]
 

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import chdtri
 
 from gptools import ld, reml
-from gptools.genotypes import Genotypes
+from gptools.genotypes import Genotypes, positions_in
 from gptools.training import Training
 
 
@@ -23,9 +23,11 @@ def inflation(gwas: pd.DataFrame) -> float:
     return float(chdtri(1, tested.median()) / chdtri(1, 0.5))
 
 
-def rank_markers(gwas: pd.DataFrame) -> pd.Index:
-    """Marker names, most significant first. Ties keep the table's order, and markers without a p come last."""
-    return pd.Index(gwas.sort_values("neg_log10_p", ascending=False, kind="stable")["marker"], name="marker")
+def rank_markers(gwas: pd.DataFrame, among: pd.Index | None = None) -> pd.Index:
+    """Marker names, or those `among` some, most significant first. Ties keep their order; those without p come last."""
+    names, score = pd.Index(gwas["marker"], name="marker"), gwas["neg_log10_p"].to_numpy(float, na_value=np.nan)
+    order = np.argsort(-score, kind="stable")
+    return names[order if among is None else order[positions_in(among, names)[order] >= 0]]
 
 
 def find_loci(
@@ -37,10 +39,7 @@ def find_loci(
     """
     cut = -np.log10(threshold or 0.05 / len(gwas))
     hits = gwas[gwas["neg_log10_p"] > cut]
-    lead = ld.clump(g, rank_markers(hits), r2=r2, window=window)
-    spans = (
-        g.markers.loc[lead.index, "pos"]
-        .groupby(lead.to_numpy(), sort=False)
-        .agg(start="min", end="max", n_markers="size")
-    )
-    return gwas.set_index("marker").loc[spans.index].join(spans).rename_axis("marker").reset_index()
+    g = g.select(markers=rank_markers(hits))
+    lead = ld.clump(g, g.markers.index, r2=r2, window=window)
+    spans = g.markers["pos"].groupby(lead.to_numpy(), sort=False).agg(start="min", end="max", n_markers="size")
+    return hits.set_index("marker").loc[spans.index].join(spans).rename_axis("marker").reset_index()

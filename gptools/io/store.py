@@ -9,6 +9,7 @@ from pathlib import Path
 import numba
 import numpy as np
 import pandas as pd
+from pyarrow import feather
 
 from gptools.calls import ABSENT, DiskCalls, PackedCalls, can_be_packed, pack, spool
 from gptools.errors import InputError
@@ -85,7 +86,9 @@ def store_genotypes(g: Genotypes, folder: str | os.PathLike[str]) -> None:
             packed = can_be_packed(g)
             for block in g.map_blocks(lambda block: pack(g.calls(block)) if packed else g.calls(block)):
                 file.write(np.ascontiguousarray(block).data)
-        g.markers.reset_index().to_feather(draft / "markers.arrow", compression="uncompressed")
+        g.markers.reset_index().to_feather(
+            draft / "markers.arrow", compression="uncompressed", chunksize=len(g.markers)
+        )
         facts = {
             "version": VERSION,
             "dtype": block.dtype.name,
@@ -102,7 +105,7 @@ def open_genotypes(folder: str | os.PathLike[str]) -> Genotypes:
     folder = Path(folder).resolve()
     try:
         facts = json.loads((folder / "genotypes.json").read_text(encoding="utf-8"))
-        markers = pd.read_feather(folder / "markers.arrow").set_index("marker")
+        markers = feather.read_table(folder / "markers.arrow", memory_map=True).to_pandas().set_index("marker")
         calls = DiskCalls(folder / "calls.bin", (len(markers), facts["width"]), facts["dtype"])
         size = len(markers) * facts["width"] * np.dtype(calls.dtype).itemsize
         if facts["version"] != VERSION or calls.path.stat().st_size != size:

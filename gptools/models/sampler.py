@@ -12,7 +12,7 @@ import numba
 import numpy as np
 
 from gptools.genotypes import Genotypes
-from gptools.models.spectrum import Draws, Spectrum
+from gptools.models.spectrum import MOST_CALLS, Draws, Spectrum
 
 CLASS_SHARES = np.array([0.002, 0.01, 0.05])  # Of the phenotypic variance, for a marker of average variance
 CLASS_COUNTS = np.array([20.0, 5.0, 1.0])  # The markers expected in each class, before the data are seen
@@ -22,7 +22,6 @@ MOVES = (100, 300)  # In an iteration: a tenth of the markers, within these boun
 NEIGHBOURS = 10
 SCANS = 4
 KEPT_DRAWS = 400
-MOST_CALLS = 1 << 29  # The chain holds its markers in memory: 2 GB
 
 
 @dataclass(frozen=True)

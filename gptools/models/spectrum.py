@@ -17,6 +17,7 @@ from gptools.training import Training
 Result = TypeVar("Result")
 
 MOST_SAMPLES = 20_000
+MOST_CALLS = 1 << 29  # A Markov chain holds its markers in memory, as contrasts: 2 GB
 LOG_PENALTY_BOUNDS = (np.log(1e-4), np.log(1e6))  # Relative to the mean eigenvalue
 
 

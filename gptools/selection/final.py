@@ -27,13 +27,13 @@ class FinalModels:
     """Each best model's predictions: of its validation samples (a selection score), and of the test set."""
 
 
-def top_shares(ranking: Sequence[str], percents: Iterable[float]) -> dict[str, list[str]]:
+def top_shares(ranking: Sequence[str], percents: Iterable[float]) -> dict[str, Sequence[str]]:
     """The paper's baselines: the best few percent of a ranking.
 
     >>> top_shares(list("abcdefghij"), [1, 20])
     {'top 1%': ['a'], 'top 20%': ['a', 'b']}
     """
-    return {f"top {percent:g}%": list(ranking[: max(1, round(len(ranking) * percent / 100))]) for percent in percents}
+    return {f"top {percent:g}%": ranking[: max(1, round(len(ranking) * percent / 100))] for percent in percents}
 
 
 def fit_final_models(

@@ -9,7 +9,7 @@ import pandas as pd
 
 from gptools.errors import InputError
 from gptools.folds import draw_folds
-from gptools.genotypes import Genotypes
+from gptools.genotypes import Genotypes, positions_in
 from gptools.parallel import abandoned, parallel_map
 from gptools.progress import progress
 from gptools.selection.scorer import Fold, Scorer
@@ -88,8 +88,8 @@ def forward_select(
         raise InputError(f'The selection method is "rrb", "bts" or "both", not "{method}".')
     if min(initial, step) < 1:
         raise InputError("`initial` and `step` count markers, so they must be at least 1.")
-    ranked, start = (pd.Index(list(names), dtype="str").unique() for names in (ranking, preset))
-    order = start.append(ranked.difference(start, sort=False))
+    ranked, start = (_distinct(names) for names in (ranking, preset))
+    order = start.append(ranked[positions_in(start, ranked) < 0]) if len(start) else ranked
     if order.empty:
         raise InputError("The ranking holds no markers.")
     patience = max(1, int(stop_share * len(ranked)))
@@ -120,8 +120,14 @@ def forward_select(
     with progress(label="Selecting markers", total=len(jobs) * len(order)) as bar:
         traces, outcomes = zip(*parallel_map(select, jobs), strict=True)
     trace = pd.concat(traces, ignore_index=True)
-    trace.insert(2, "rank", pd.Series(ranked.get_indexer(trace["marker"]) + 1, dtype="Int64").replace(0, pd.NA))
+    trace.insert(
+        2, "rank", pd.Series(positions_in(ranked, pd.Index(trace["marker"])) + 1, dtype="Int64").replace(0, pd.NA)
+    )
     return Selection(trace, pd.DataFrame(outcomes))
+
+
+def _distinct(names: Iterable[str]) -> pd.Index:
+    return pd.Index(pd.Series(names if isinstance(names, pd.Index) else list(names), dtype="str").unique())
 
 
 def _scorer(method: str, fold: Fold) -> Scorer:
@@ -143,7 +149,7 @@ def _all_marker_r(
     model = (
         models.RRBLUP() if method == "rrb" else models.RandomForest(n_trees=100, max_features=1.0, random_state=seed)
     )
-    ranked = training.on_markers(training.genotypes.markers.index.get_indexer(markers))
+    ranked = training.on_markers(positions_in(training.genotypes.markers.index, markers))
     return correlation(training.y[valid], model.fit_training(ranked.take(train)).predict(ranked.genotypes[valid]))
 
 
@@ -171,6 +177,8 @@ def _walk(
     def stopped() -> str | None:
         if best >= rules.target_r:
             return "reached the target r"
+        if best + rules.increment > 1 + 1e-12:
+            return "no room for another increment"
         return "too many rejected in a row" if rejected >= rules.patience or abandoned() else None
 
     for waiting in _candidates(g, read, rules.step):

@@ -31,20 +31,26 @@ class RidgeScorer:
         self.values, self.vectors = np.empty(0), np.empty((0, 0))
         self.y_inside = np.empty(0)  # in the basis
         self.y_outside = (fold.y_train - self.share @ fold.y_train) * self.root
+        self._n_scored = 0  # since the last marker was accepted
+        self._merged: tuple[np.ndarray, np.ndarray] | None = None
 
     def score(self, candidates: np.ndarray) -> np.ndarray:
         count, size, _ = candidates.shape
         train, valid = _centre(candidates.reshape(count * size, -1), self.share, self.root)
-        inside = train @ self.basis.T
-        rotated = (inside @ self.vectors.T).reshape(count, size, len(self.values))
+        self._n_scored += count
+        if not self._merged and self._n_scored > 2 * len(self.values):  # By now, one product for two has paid.
+            self._merged = self.vectors @ self.basis, self.vectors @ self.valid_kinship
+        rotated = train @ self._merged[0].T if self._merged else train @ self.basis.T @ self.vectors.T
+        rotated = rotated.reshape(count, size, len(self.values))
         dual, effects = _fit_candidates(
             train.reshape(count, size, -1), rotated, self.values, self.vectors @ self.y_inside, self.y_outside
         )
-        predicted = dual @ self.vectors @ self.valid_kinship
+        predicted = dual @ self._merged[1] if self._merged else dual @ self.vectors @ self.valid_kinship
         predicted += np.einsum("ck,ckv->cv", effects, valid.reshape(count, size, -1))
         return _correlations(predicted, self.y_valid)
 
     def accept(self, markers: np.ndarray) -> None:
+        self._n_scored, self._merged = 0, None
         for train, valid in zip(*_centre(markers, self.share, self.root), strict=True):
             inside = self.basis @ train
             outside = train - inside @ self.basis

@@ -10,20 +10,19 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
 import gptools
 from gptools import io
 from gptools._lazy import cached
 from gptools.errors import InputError, examples
-from gptools.files import atomic, remove
+from gptools.files import atomic, remove, remove_drafts
 from gptools.genotypes import Genotypes
 from gptools.io.samples import SampleMatch
 from gptools.study import layout
 from gptools.study.fingerprints import code_digest, digest, file_hash
 from gptools.study.parameters import Parameters
 from gptools.study.settings import read_parameters
-
-MOST_PHENOTYPED = 25_000  # Their kinship alone takes 5 GB.
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +83,7 @@ class Study:
             cells = set(io.read_table(p.phenotypes).to_numpy().ravel())
             paths = p.genotypes if len(p.genotypes) > 1 else p.genotypes[0]
             io.store_genotypes(io.read_genotypes(paths, p.map, p.ploidy, samples=cells, coding=p.coding), folder)
+            pa.default_memory_pool().release_unused()  # The run goes on for hours beside its kernels.
 
         self.hashes([p.phenotypes])
         return io.open_genotypes(self._once("genotypes", parse, self.genotype_hashes, p.ploidy, p.coding))
@@ -175,19 +175,19 @@ class Study:
         """Near-identical pairs among the phenotyped samples."""
 
         def find(path: Path) -> None:
-            gptools.split.near_identical(self.genotypes.select(samples=self._phenotyped)).to_parquet(path)
+            gptools.split.near_identical(self.genotypes.select(samples=self.phenotyped)).to_parquet(path)
 
         p = self.parameters
-        return pd.read_parquet(self._once("twins", find, self.genotype_hashes, p.ploidy, p.coding, [*self._phenotyped]))
+        return pd.read_parquet(self._once("twins", find, self.genotype_hashes, p.ploidy, p.coding, [*self.phenotyped]))
 
     @cached
     def split(self) -> pd.DataFrame:
         """The one split and fold assignment, of which each trait takes its subset."""
         p = self.parameters
-        if p.test_samples and not self._phenotyped.isin(self.test_list[0]).any():
+        if p.test_samples and not self.phenotyped.isin(self.test_list[0]).any():
             raise InputError(f"{p.test_samples.name} names no sample that has both genotypes and a phenotype.")
         return gptools.split.draw_split(
-            self._phenotyped,
+            self.phenotyped,
             groups=self.groups,
             twins=self.twins,
             test_samples=self.test_list[0] if p.test_samples else None,
@@ -197,12 +197,10 @@ class Study:
         )
 
     @cached
-    def _phenotyped(self) -> pd.Index:
+    def phenotyped(self) -> pd.Index:
+        """The samples that have genotypes and a value of any trait."""
         values = self.records.drop(columns=self.parameters.design_columns)
-        samples = self.match.matched[self.match.matched.isin(values.index[values.notna().any(axis=1)])]
-        if len(samples) > MOST_PHENOTYPED:
-            raise InputError(f"{len(samples):,} samples have phenotypes; a study takes {MOST_PHENOTYPED:,} at most.")
-        return samples.sort_values()
+        return self.match.matched[self.match.matched.isin(values.index[values.notna().any(axis=1)])].sort_values()
 
     def _once(self, what: str, make: Callable[[Path], None], *key: Any) -> Path:
         """The path of something that all traits share, made now unless it already was from the same `key`."""
@@ -214,6 +212,7 @@ class Study:
             folder.mkdir(parents=True, exist_ok=True)
             with FileLock(self.internal / f"{what}.lock"):
                 if not path.exists():
+                    remove_drafts(folder, deep=False)
                     # The newest of the others stays: a batch run may be reading it while someone explores.
                     for former in sorted(folder.iterdir(), key=lambda other: other.stat().st_mtime)[:-1]:
                         remove(former)

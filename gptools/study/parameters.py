@@ -18,6 +18,7 @@ StudyPath = Annotated[Path, AfterValidator(_beside_study)]
 Several = Annotated[list[Item], BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])]
 Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1)]
+SlurmName = Annotated[str, Field(pattern=r"^[\w.,:@+-]+$")]  # It becomes part of a shell script.
 FinalModel = Literal["rrb", "rf", "dnn", "cnn"]
 ComparedModel = Literal["gblup", "rkhs", "bayes", "ensemble", "xgboost", "rf", "cnn", "dnn"]
 
@@ -124,6 +125,27 @@ class Formulas(Section):
     ne: float = setting(100, "The effective population size, for Goddard's formula of 2009.", ge=1)
 
 
+class Cluster(Section):
+    scheduler: str | None = setting(None, "The address of a running Dask scheduler.")
+    slurm_jobs: Count | None = setting(
+        None, "Or the most SLURM jobs to have at once; each runs one notebook at a time."
+    )
+    cores: Count = setting(1, "The cores of each notebook.")
+    queue: SlurmName | None = setting(None, "The SLURM partition.")
+    account: SlurmName | None = setting(None, "The SLURM account.")
+    walltime: SlurmName = setting("04:00:00", "A job's time limit. A stage must fit within it.")
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if self.scheduler and self.slurm_jobs:
+            raise ValueError("a cluster has either `scheduler` or `slurm_jobs`, not both")
+        return self
+
+    @property
+    def wanted(self) -> bool:
+        return bool(self.scheduler or self.slurm_jobs)
+
+
 class Parameters(Section):
     genotypes: Several[StudyPath] = setting(..., "The genotype file, or one for each chromosome.", min_length=1)
     phenotypes: StudyPath = setting(..., "The table of traits: a row for each line, or for each plot.")
@@ -157,6 +179,9 @@ class Parameters(Section):
     seed: int = setting(1, "Seeds every random draw.", ge=0, lt=2**31)
     output: StudyPath | None = setting(None, "The folder for results; outputs/<study file's name> by default.")
     notebooks: StudyPath = setting("notebooks", "A folder of edited notebooks, used in place of the built-in ones.")
+    memory: float | None = setting(
+        None, "The gigabytes that a run, or each job on a cluster, may use; all by default.", gt=0
+    )
     qc: Qc = setting({}, "Which samples and markers are usable?")
     gwas: Gwas = setting({}, "Which markers are associated?")
     select: Select = setting({}, "Which markers predict?")
@@ -165,6 +190,7 @@ class Parameters(Section):
     panel: Panel = setting({}, "How few markers are enough?")
     predict: Predict = setting({}, "How good are the unphenotyped lines?")
     formulas: Formulas = setting({}, "What accuracy can a design reach?")
+    cluster: Cluster = setting({}, "Where do the notebooks run? On this machine by default.")
 
     model_config = ConfigDict(validate_default=True, protected_namespaces=())
 

@@ -18,7 +18,7 @@ from gptools.study.fingerprints import versions
 from gptools.study.inputs import Study
 from gptools.study.results import index_shelf, trait_shelf
 from gptools.study.scoring import across_traits
-from gptools.study.stages import STAGES
+from gptools.study.stages import STAGES, WHERE_TO_RUN
 
 JOINED_TABLES = ("metrics", "held_out")
 # A reader meets decisions before the diagnostics behind them.
@@ -123,7 +123,7 @@ def _report(
         sections=sections,
         skipped=skipped,
         files=[name for name in files if "/" not in name],
-        parameters=dict(_flattened(study.parameters.model_dump(exclude={"output", "notebooks"}))),
+        parameters=dict(_flattened(study.parameters.model_dump(exclude=WHERE_TO_RUN))),
         versions={"Python": platform.python_version(), **versions()},
         hashes=study.hashes(inputs),
     )

@@ -18,7 +18,7 @@ from gptools.study.findings import Findings
 from gptools.study.fingerprints import digest
 from gptools.study.inputs import Study
 from gptools.study.publish import Shelf
-from gptools.study.stages import STAGES, StageSpec
+from gptools.study.stages import DEMO_STUDY, OWN_STUDY, STAGES, StageSpec
 
 RECORD, TABLES, EXECUTED = ".stage.json", ".tables", ".executed.ipynb"
 
@@ -38,7 +38,8 @@ class Result:
 
     @classmethod
     def read(cls, folder: Path) -> Result | None:
-        if not (folder / RECORD).is_file():
+        # Listing the parent makes a network file system notice what another machine has just written.
+        if folder not in folder.parent.glob("*") or not (folder / RECORD).is_file():
             return None
         record = json.loads((folder / RECORD).read_text(encoding="utf-8"))
         return cls(folder, **record | {"findings": Findings(**record["findings"])})
@@ -46,8 +47,8 @@ class Result:
     def has_table(self, name: str) -> bool:
         return (self.folder / TABLES / name).is_file()
 
-    def table(self, name: str) -> pd.DataFrame:
-        return pd.read_parquet(self.folder / TABLES / name)
+    def table(self, name: str, columns: list[str] | None = None) -> pd.DataFrame:
+        return pd.read_parquet(self.folder / TABLES / name, columns=columns)
 
 
 def visible_files(folder: Path) -> dict[str, str]:
@@ -99,11 +100,12 @@ def explore_folder(study: Study, trait: str, stage: str) -> Path:
 
 
 def notebook_digest(path: Path) -> str:
-    """A digest of what a notebook's cells say; running it in JupyterLab and saving changes nothing."""
+    """A digest of what a notebook's cells say, as built in or as `init` copies it. Its outputs do not count."""
     try:
-        return digest([(cell["cell_type"], "".join(cell["source"])) for cell in json.loads(path.read_bytes())["cells"]])
+        cells = [(cell["cell_type"], "".join(cell["source"])) for cell in json.loads(path.read_bytes())["cells"]]
     except (ValueError, LookupError, TypeError):
         raise InputError(f"{path} is not a whole notebook. Restore it, or delete it to use the built-in one.") from None
+    return digest([(kind, source.replace(DEMO_STUDY, OWN_STUDY)) for kind, source in cells])
 
 
 def holds(result: Result, spec: StageSpec, study: Study, trait: str, earlier: Mapping[str, Result]) -> bool:

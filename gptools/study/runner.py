@@ -1,166 +1,246 @@
 """Run a study's notebooks for each trait, skipping what has not changed."""
 
+import errno
 import json
+import os
 import sys
-import tempfile
-import threading
 import time
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 from tqdm import tqdm
 
+from gptools.calls import SCRATCH_VARIABLE
 from gptools.errors import InputError
-from gptools.files import atomic, remove
-from gptools.parallel import CORES_VARIABLE, cores
+from gptools.files import atomic, remove, remove_drafts
+from gptools.parallel import CORES_VARIABLE
 from gptools.progress import RELAY_VARIABLE
 from gptools.study import layout, report, results
 from gptools.study.check import check_stage_files, refuse_results_as_inputs
 from gptools.study.estimate import time_notice
-from gptools.study.execute import NotebookError, NotebookRun
+from gptools.study.execute import Job, NotebookError
 from gptools.study.inputs import Study
+from gptools.study.machines import Machines, machines
 from gptools.study.stage import BATCH_VARIABLE
-from gptools.study.stages import STAGES, StageSpec, with_needs
+from gptools.study.stages import STAGES, StageSpec, packaged, with_needs
 
-THREAD_VARIABLES = (CORES_VARIABLE, "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+BLAS_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+DISK_FULL = "The disk is full. Free some space; the next run goes on from here."
+INTERRUPTED = "The run was interrupted; the next one goes on from here."
 
 
 def run_study(study: Study, *, traits: Iterable[str] = (), stages: Iterable[str] = ()) -> dict[str, str]:
     """Run the stages, and those that they need, for the traits; by default all. Return each failed trait's cause."""
     specs = with_needs(list(stages) or STAGES)
-    with _locked(study):
+    with _locked(study) as scratch:
         results.index_shelf(study).check_free([layout.INDEX, *layout.ALL_TRAITS])
         chosen = list(dict.fromkeys(study.trait_named(name) for name in traits)) or study.traits
-        _ = study.traits, study.split  # Settled once, before any trait: a fault in them stops all.
-        refuse_results_as_inputs(study, chosen)
-        if study.parameters.model_settings == "paper":
-            print(time_notice(study, len(chosen), [spec.name for spec in specs]), flush=True)
-        with tempfile.TemporaryDirectory() as scratch:
-            run = _Run(study, specs, chosen, Path(scratch))
-            try:
-                run.all_traits()
-            finally:
-                report.publish_index(study, chosen, run.failures)
+        run = _Run(study, [_Trait(name, list(specs)) for name in chosen], scratch)
+        try:
+            with machines(study, specs, len(chosen)) as available:
+                _ = study.traits, study.split  # Settled once, before any trait: a fault in them stops all.
+                refuse_results_as_inputs(study, chosen)
+                if study.parameters.model_settings == "paper":
+                    print(time_notice(study, len(chosen), [spec.name for spec in specs]), flush=True)
+                run.all_traits(available)
+        finally:
+            run.wind_up()
     return run.failures
 
 
 @contextmanager
-def _locked(study: Study) -> Iterator[None]:
+def _locked(study: Study) -> Iterator[Path]:
+    """Take the output folder, clear what a killed run left in it, and yield a folder for this run's scratch."""
     _ = study.input_hashes  # A missing file is reported before any folder is made.
     study.internal.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(study.internal / "run.lock")
+    lock, scratch = FileLock(study.internal / "run.lock"), study.internal.absolute() / "scratch"
     try:
         lock.acquire(timeout=0)
     except Timeout:
         raise InputError(f"Another run is writing to {study.output}. Wait for it, or use another --output.") from None
     try:
-        yield
+        remove(scratch)
+        for folder in (study.output, study.internal):
+            remove_drafts(folder, deep=False)
+        scratch.mkdir()
+        yield scratch
     finally:
+        remove(scratch)
         lock.release()
 
 
+@dataclass
+class _Trait:
+    name: str
+    waiting: list[StageSpec]
+    started: bool = False
+    running: set[str] = field(default_factory=set)
+    causes: dict[str, str] = field(default_factory=dict)
+    """Of failures, by stage; one that concerns the whole trait has none."""
+    failed_notebooks: list[Path] = field(default_factory=list)
+
+
+@dataclass(frozen=True, eq=False)
+class _Task:
+    trait: _Trait
+    spec: StageSpec
+    job: Job
+    source_digest: str
+    future: Any
+    started: float
+
+
 class _Run:
-    """Traits run side by side, each in its own kernels, and share the cores between them."""
+    """Starts each stage once those that it needs are done, earlier traits first, and shares the cores among them."""
 
-    def __init__(self, study: Study, specs: list[StageSpec], traits: list[str], scratch: Path) -> None:
-        self.study, self.specs, self.traits, self.scratch = study, specs, traits, scratch
-        self.failures: dict[str, str] = {}
-        self.unfinished = set(traits)
-        self.running: dict[str, tuple[str, NotebookRun, Path]] = {}
-        self.stopping = threading.Event()
+    def __init__(self, study: Study, traits: list[_Trait], scratch: Path) -> None:
+        self.study, self.unfinished, self.scratch = study, list(traits), scratch
+        self.names, self.failures = [trait.name for trait in traits], dict[str, str]()
+        self.tasks: list[_Task] = []
+        self.stopped_by, self.begun = "", False
+
+    def all_traits(self, available: Machines) -> None:
         line = "{l_bar}{bar:20}| {n_fmt}/{total_fmt} notebooks [{elapsed}]{postfix}"
-        self.bar = tqdm(total=len(traits) * len(specs), bar_format=line, disable=None, leave=False, dynamic_ncols=True)
+        total = sum(len(trait.waiting) for trait in self.unfinished)
+        self.bar, self.begun = tqdm(total=total, bar_format=line, disable=None, leave=False, dynamic_ncols=True), True
+        with self.bar:
+            while self.unfinished and not self.stopped_by:
+                self._start(available)
+                for trait in [one for one in self.unfinished if one.started and not (one.waiting or one.running)]:
+                    self._conclude(trait)
+                for task in self._finished():
+                    self.tasks.remove(task)
+                    task.trait.running.discard(task.spec.name)
+                    with self._noting(task.trait, task.spec.name, task.job.executed):
+                        self._collect(task)
+                    self.bar.update()
 
-    def all_traits(self) -> None:
-        with self.bar, ThreadPoolExecutor(min(cores(), len(self.traits))) as pool:
-            futures = [pool.submit(self._trait, trait) for trait in self.traits]
-            try:
-                while wait(futures, timeout=0.5).not_done:
-                    self.bar.set_postfix_str(" | ".join(self._activity()))
-            except KeyboardInterrupt:
-                self.stopping.set()
-                while wait(futures, timeout=0.1).not_done:
-                    for _, notebook, _ in list(self.running.values()):
-                        notebook.kill()
-                raise
-            for future in futures:
-                future.result()
+    def wind_up(self) -> None:
+        """Show what was finished, however the run ended."""
+        if self.begun:
+            for trait in list(self.unfinished):
+                trait.causes = {"": self.stopped_by or INTERRUPTED}
+                self._conclude(trait)
+            report.publish_index(self.study, self.names, self.failures)
 
-    def _activity(self) -> Iterator[str]:
-        for trait, (stage, _, relay) in list(self.running.items()):
-            yield f"{trait}: {relay.read_text(encoding='utf-8', errors='ignore') or stage}"
+    def _start(self, available: Machines) -> None:
+        plan, ready = available.plan, list[tuple[_Trait, StageSpec]]()
+        free = plan.cores - sum(int(task.job.environment[CORES_VARIABLE]) for task in self.tasks)
+        room = min(free, plan.slots - len(self.tasks))
+        for trait in self.unfinished:
+            if len(ready) < room:
+                specs = self._ready(trait)
+                ready += [(trait, spec) for spec in (specs if plan.side_by_side else specs[: not trait.running])]
+        ready = ready[:room]
+        for number, (trait, spec) in enumerate(ready):
+            trait.waiting.remove(spec)
+            share = min(plan.most_cores, (free + number) // len(ready))
+            with self._noting(trait, spec.name):
+                self.tasks.append(self._submitted(trait, spec, share, available))
+                trait.running.add(spec.name)
 
-    def _trait(self, trait: str) -> None:
-        if self.stopping.is_set():
-            return
-        causes: dict[str, str] = {}
-        scratch = self.scratch / str(self.traits.index(trait))
-        with self._noting(trait, causes):
-            self.study.check_trait(trait)
-            check_stage_files(self.study, trait, self.specs)
-            self._publish(trait)  # What no longer holds goes first, so that an interrupted run shows none of it.
-        for spec in self.specs:
+    def _ready(self, trait: _Trait) -> list[StageSpec]:
+        """The stages that can start now. Those that need no run are taken off the list."""
+        if not trait.started:
+            trait.started = True
+            with self._noting(trait):
+                remove_drafts(results.batch_folder(self.study, trait.name))
+                remove_drafts(results.trait_shelf(self.study, trait.name).folder)
+                self.study.check_trait(trait.name)
+                check_stage_files(self.study, trait.name, trait.waiting)
+                self._publish(trait)  # What no longer holds goes first, so that an interrupted run shows none of it.
+        ready, current = [], dict[str, results.Result]()
+        with self._noting(trait):
+            current = {} if "" in trait.causes else results.batch_results(self.study, trait.name)
+        for spec in list(trait.waiting):
             needed = {"", *(need.name for need in with_needs(spec.needs))}
-            if not needed & set(causes) and not self.stopping.is_set():
-                with self._noting(trait, causes, spec.name):
-                    self._say(f"{trait}: {spec.name} {self._stage(trait, spec, scratch / spec.notebook)}")
+            if not needed & set(trait.causes):
+                if needed & {*trait.running, *(other.name for other in trait.waiting)}:
+                    continue
+                reason = spec.skip_reason(self.study, trait.name)
+                if not reason and spec.name not in current:
+                    ready.append(spec)
+                    continue
+                self._say(f"{trait.name}: {spec.name} {f'skipped. {reason}' if reason else 'is up to date'}")
+            trait.waiting.remove(spec)
             self.bar.update()
-        if self.stopping.is_set():
-            causes = {"": "The run was interrupted; the next one goes on from here."}
-        with self._noting(trait, causes):
-            failed = [scratch / STAGES[name].notebook for name in causes if name]
-            self._publish(trait, " ".join(causes.values()), failed)
-        if causes:
-            self.failures[trait] = " ".join(causes.values())
-        self.unfinished.discard(trait)
+        return ready
+
+    def _submitted(self, trait: _Trait, spec: StageSpec, cores: int, available: Machines) -> _Task:
+        study, source = self.study, spec.notebook_path(self.study).absolute()
+        executed = self.scratch / str(self.names.index(trait.name)) / spec.notebook
+        executed.parent.mkdir(exist_ok=True)
+        digest = results.notebook_digest(source)
+        # An edited notebook could change a library's settings, so it gets a kernel of its own.
+        shares = available.plan.share_kernels and digest == results.notebook_digest(packaged("notebooks") / source.name)
+        environment = dict.fromkeys(BLAS_VARIABLES, "1" if shares else str(cores)) | {
+            CORES_VARIABLE: str(cores),
+            BATCH_VARIABLE: "1",
+            "ARROW_DEFAULT_MEMORY_POOL": "system",  # Arrow's own keeps what it has freed: a gigabyte, at times.
+            RELAY_VARIABLE: str(executed.with_suffix(".progress")),
+            SCRATCH_VARIABLE: str(self.scratch),
+        }
+        parameters = {"study": str(study.path), "trait": trait.name, "overrides": study.overrides}
+        folder = results.batch_folder(study, trait.name, spec.name).absolute()
+        job = Job(source, executed, folder, parameters, environment, shares)
+        return _Task(trait, spec, job, digest, available.submit(job), time.time())
+
+    def _finished(self) -> list[_Task]:
+        """Wait for a task to end, if any is running."""
+        while self.tasks and not any(task.future.done() for task in self.tasks):
+            if not self.bar.disable:
+                self.bar.set_postfix_str(" | ".join(map(_activity, self.tasks[:8])))
+            time.sleep(0.1)
+        return [task for task in self.tasks if task.future.done()]
+
+    def _collect(self, task: _Task) -> None:
+        task.future.result()
+        result = results.Result.read(task.job.result)
+        if not result:
+            raise InputError(f"{task.job.source} ended without calling `stage.finish`, so it saved nothing.")
+        if result.fingerprint != task.spec.fingerprint(self.study, task.trait.name):
+            raise InputError("The study's files changed while it was running. Run it again.")
+        content = json.loads(task.job.executed.read_bytes())
+        content["metadata"]["gptools"] = {"source": task.source_digest}
+        with atomic(result.folder / results.EXECUTED) as draft:
+            draft.write_text(json.dumps(content, indent=1), encoding="utf-8")
+        self._say(f"{task.trait.name}: {task.spec.name} done in {time.time() - task.started:.0f} s")
+
+    def _conclude(self, trait: _Trait) -> None:
+        with self._noting(trait):
+            self._publish(trait)
+        if trait.causes:
+            self.failures[trait.name] = " ".join(trait.causes.values())
+        self.unfinished.remove(trait)
+
+    def _publish(self, trait: _Trait) -> None:
+        failure = " ".join(trait.causes.values())
+        for path in report.publish_trait(self.study, trait.name, failure, trait.failed_notebooks):
+            self._say(f"{trait.name}: a file that you had edited is kept as {path}")
 
     @contextmanager
-    def _noting(self, trait: str, causes: dict[str, str], stage: str = "") -> Iterator[None]:
-        """Turn a failure into an entry of `causes`, by its stage; one that concerns the whole trait has none."""
+    def _noting(self, trait: _Trait, stage: str = "", executed: Path | None = None) -> Iterator[None]:
+        """Turn a failure into one of the trait's causes. A full disk would fail every stage, so it stops the run."""
         try:
             yield
         except (InputError, NotebookError, OSError) as error:
-            if stage not in causes and not self.stopping.is_set():
-                causes[stage] = str(error)
-                self._say(f"{trait}: FAILED{stage and f' in {stage}'}. {error}")
-
-    def _stage(self, trait: str, spec: StageSpec, executed: Path) -> str:
-        study = self.study
-        if reason := spec.skip_reason(study, trait):
-            return f"skipped. {reason}"
-        if spec.name in results.batch_results(study, trait):
-            return "is up to date"
-        folder, source, started = results.batch_folder(study, trait, spec.name), spec.notebook_path(study), time.time()
-        remove(folder)
-        source_digest, relay = results.notebook_digest(source), executed.with_suffix(".progress")
-        relay.parent.mkdir(exist_ok=True)
-        relay.touch()
-        share = str(max(1, cores() // len(self.unfinished)))
-        environment = dict.fromkeys(THREAD_VARIABLES, share) | {BATCH_VARIABLE: "1", RELAY_VARIABLE: str(relay)}
-        notebook = NotebookRun(environment, source.parent)
-        self.running[trait] = spec.name, notebook, relay
-        try:
-            notebook.execute(source, executed, {"study": str(study.path), "trait": trait, "overrides": study.overrides})
-        finally:
-            del self.running[trait]
-        result = results.Result.read(folder)
-        if not result:
-            raise InputError(f"{source} ended without calling `stage.finish`, so it saved nothing.")
-        if result.fingerprint != spec.fingerprint(study, trait):
-            raise InputError("The study's files changed while it was running. Run it again.")
-        content = json.loads(executed.read_bytes())
-        content["metadata"]["gptools"] = {"source": source_digest}
-        with atomic(folder / results.EXECUTED) as draft:
-            draft.write_text(json.dumps(content, indent=1), encoding="utf-8")
-        return f"done in {time.time() - started:.0f} s"
-
-    def _publish(self, trait: str, failure: str = "", failed_notebooks: Iterable[Path] = ()) -> None:
-        for path in report.publish_trait(self.study, trait, failure, failed_notebooks):
-            self._say(f"{trait}: a file that you had edited is kept as {path}")
+            full = any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT))
+            self.stopped_by = DISK_FULL if full else self.stopped_by
+            trait.failed_notebooks += [executed] if executed and not full else []
+            if stage not in trait.causes:
+                trait.causes[stage] = DISK_FULL if full else str(error)
+                self._say(f"{trait.name}: FAILED{stage and f' in {stage}'}. {trait.causes[stage]}")
 
     def _say(self, line: str) -> None:
         self.bar.write(line, file=sys.stdout)
         sys.stdout.flush()
+
+
+def _activity(task: _Task) -> str:
+    relay = Path(task.job.environment[RELAY_VARIABLE])
+    latest = relay.read_text(encoding="utf-8", errors="ignore") if relay.exists() else ""
+    return f"{task.trait.name}: {latest or task.spec.name}"

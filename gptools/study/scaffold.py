@@ -16,9 +16,9 @@ from gptools.io.results import write_table
 from gptools.study.inputs import Study
 from gptools.study.parameters import described
 from gptools.study.phenotypes import trait_phenotypes
-from gptools.study.stages import STAGES, packaged
+from gptools.study.stages import DEMO_STUDY, OWN_STUDY, STAGES, packaged
 
-STUDY_FILE = "study.yaml"
+STUDY_FILE = Path(OWN_STUDY).name
 DEMO_SETTINGS = {"genotypes": "data/demo.vcf.gz", "phenotypes": "data/demo_phenotypes.csv", "groups": "family"}
 
 
@@ -39,7 +39,7 @@ def init_study(folder: Path, genotypes: Path | None = None, phenotypes: Path | N
     for target, source in copies.items():
         with atomic(target) as draft:
             if source.suffix == ".ipynb":
-                draft.write_bytes(source.read_bytes().replace(b"../params/demo.yaml", f"../{STUDY_FILE}".encode()))
+                draft.write_bytes(source.read_bytes().replace(DEMO_STUDY.encode(), OWN_STUDY.encode()))
             else:
                 shutil.copyfile(source, draft)
     with atomic(folder / STUDY_FILE) as draft:

@@ -10,6 +10,7 @@ import pandas as pd
 
 import gptools
 from gptools.errors import InputError
+from gptools.genotypes import positions_in
 from gptools.study import results
 from gptools.study.findings import Findings
 from gptools.study.inputs import Study
@@ -35,20 +36,20 @@ class Stage:
     def parameters(self) -> Parameters:
         return self.study.parameters
 
-    def table(self, name: str, stage: str | None = None) -> pd.DataFrame:
+    def table(self, name: str, stage: str | None = None, *, columns: list[str] | None = None) -> pd.DataFrame:
         """A table that an earlier stage kept."""
         found = [
             result for made_by, result in self.earlier.items() if stage in (None, made_by) and result.has_table(name)
         ]
         if not found:
             raise InputError(f'No earlier stage has kept a table called "{name}".')
-        return found[-1].table(name)
+        return found[-1].table(name, columns)
 
     def dataset(self, *, thinned: bool = True) -> Dataset:
         """The trait as preprocessing left it."""
         markers = self.table("markers")
         markers = markers[markers["kept_after_thinning"]] if thinned else markers
-        genotypes = self.study.genotypes.select(markers=markers.index).filled(markers["fill"])
+        genotypes = self.study.genotypes.take(markers=markers["row"].to_numpy()).filled(markers["fill"])
         return Dataset(genotypes, self.table("split"), self.table("covariates"))
 
     def compared_models(self, data: Dataset) -> dict[str, Any]:
@@ -66,9 +67,9 @@ class Stage:
 
     def keep_dataset(self, data: Dataset, fill: pd.Series) -> None:
         """Hand the trait to later stages. `fill` covers every marker that passed the filters, thinned out or not."""
-        self.keep(
-            "markers", fill.to_frame("fill").assign(kept_after_thinning=fill.index.isin(data.genotypes.markers.index))
-        )
+        rows = positions_in(self.study.genotypes.markers.index, fill.index)
+        thinned = positions_in(data.genotypes.markers.index, fill.index) >= 0
+        self.keep("markers", pd.DataFrame({"row": rows, "fill": fill.to_numpy(), "kept_after_thinning": thinned}))
         self.keep("split.tsv", data.samples)
         self.keep("covariates", data.covariates)
 

@@ -12,7 +12,9 @@ from gptools.study.fingerprints import code_digest, digest
 from gptools.study.inputs import Study
 
 # These say what to run and where, or name files whose content is hashed instead.
-NOT_IN_RESULTS = {"traits", "index", "output", "notebooks", "genotypes", "phenotypes", "map", "test_samples"}
+WHERE_TO_RUN = {"output", "notebooks", "memory", "cluster"}
+NOT_IN_RESULTS = WHERE_TO_RUN | {"traits", "index", "genotypes", "phenotypes", "map", "test_samples"}
+DEMO_STUDY, OWN_STUDY = "../params/demo.yaml", "../study.yaml"  # What the built-in notebooks open, and their copies
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,135 @@
+"""Run notebooks on Dask workers that share the study's file system. Dask gives a dead worker's job to another."""
+
+import math
+import shlex
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import distributed
+
+from gptools.errors import InputError
+from gptools.study.execute import Job, Kernel, NotebookError
+from gptools.study.fingerprints import code_digest
+from gptools.study.inputs import Study
+from gptools.study.machines import Machines
+from gptools.study.memory import GB, Plan, fitting_cores, stage_bytes
+from gptools.study.stages import StageSpec
+
+WORKER_BYTES = GB / 2  # The Dask worker itself, beside its kernel
+
+
+@contextmanager
+def dask_workers(study: Study, specs: list[StageSpec], n_traits: int) -> Iterator[Machines]:
+    settings, stated = study.parameters.cluster, study.parameters.memory
+    cores = fitting_cores(study, specs, settings.cores, stated * GB if stated else math.inf)
+    needed = max(stage_bytes(study, spec, cores) for spec in specs)
+    with ExitStack() as stack:
+        if settings.scheduler:
+            client = stack.enter_context(_connected(settings.scheduler))
+            limits = [worker["memory_limit"] for worker in client.scheduler_info(n_workers=-1)["workers"].values()]
+            if limits and all(limits) and not stated:
+                cores = fitting_cores(study, specs, cores, max(limits))
+        else:
+            cluster = stack.enter_context(_slurm_cluster(study, cores, (stated * GB if stated else 1.25 * needed)))
+            client = stack.enter_context(distributed.Client(cluster, set_as_default=False))
+        slots = n_traits * len(specs)  # The scheduler queues what its workers have no room for.
+        code = code_digest()
+        yield Machines(
+            Plan(slots, slots * cores, cores, side_by_side=True, share_kernels=False),
+            lambda job: _Submitted(client.submit(_run, job, code, pure=False)),
+        )
+
+
+@dataclass(frozen=True)
+class _Submitted:
+    future: distributed.Future
+
+    def done(self) -> bool:
+        return self.future.done()
+
+    def result(self) -> None:
+        try:
+            self.future.result()
+        except (InputError, NotebookError, OSError):
+            raise
+        except distributed.KilledWorker:
+            raise NotebookError("Every worker that took it died, most often for lack of memory or time.") from None
+        except BaseException as error:  # Dask's cancellation is no Exception.
+            if isinstance(error, KeyboardInterrupt):
+                raise
+            raise NotebookError(f"The cluster could not run it ({type(error).__name__}: {error}).") from None
+
+
+def _run(job: Job, code: str) -> None:
+    """On a worker. Dask cannot stop a running task, so this one watches for being cancelled."""
+    if code != code_digest():
+        raise InputError("A worker has other versions of gptools or its libraries. Start it in the same environment.")
+    if not (job.source.is_file() and job.executed.parent.is_dir()):
+        raise InputError(f"A worker cannot see {job.source} and {job.executed.parent}. They must be on a shared disk.")
+    worker, kernel, over = distributed.get_worker(), Kernel(), threading.Event()
+    task = worker.state.tasks[worker.get_current_task()]
+
+    def watch() -> None:
+        while not over.wait(0.2):
+            if task.state == "cancelled":
+                kernel.kill()
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        kernel.run(job)
+    finally:
+        over.set()
+
+
+def _connected(address: str) -> distributed.Client:
+    try:
+        return distributed.Client(address, set_as_default=False)
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(f"No Dask scheduler answers at {address} ({error}). Check `cluster.scheduler`.") from None
+
+
+@contextmanager
+def _slurm_cluster(study: Study, cores: int, memory: float) -> Iterator[distributed.SpecCluster]:
+    """Jobs of one notebook at a time. TLS keeps the cluster's other users from sending them work."""
+    from dask_jobqueue import SLURMCluster
+
+    settings, logs = study.parameters.cluster, study.internal.absolute() / "slurm"
+    logs.mkdir(exist_ok=True)
+    with (
+        tempfile.TemporaryDirectory(prefix=".gptools-", dir=Path.home()) as keys,
+        SLURMCluster(
+            cores=1,
+            processes=1,
+            job_cpu=cores,
+            memory=f"{math.ceil((memory + WORKER_BYTES) / 2**30)}GiB",
+            queue=settings.queue,
+            account=settings.account,
+            walltime=settings.walltime,
+            job_name="gptools",
+            job_extra_directives=["--output=" + shlex.quote(f"{str(logs).replace('%', '%%')}/%j.log")],
+            python=shlex.quote(sys.executable),
+            worker_extra_args=["--no-dashboard"],
+            security=True,
+            shared_temp_directory=keys,
+            scheduler_options={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        ) as cluster,
+    ):
+        _check_job(cluster.job_script())
+        cluster.adapt(minimum=1, maximum=settings.slurm_jobs, wait_count=30)
+        yield cluster
+
+
+def _check_job(script: str) -> None:
+    """dask-jobqueue would only log a refusal, and wait for ever."""
+    try:
+        trial = subprocess.run(["sbatch", "--test-only"], input=script, capture_output=True, text=True, check=False)
+    except FileNotFoundError:
+        raise InputError("`cluster.slurm_jobs` needs sbatch. Run the study on the cluster's login node.") from None
+    if trial.returncode:
+        raise InputError(f"SLURM refuses the job: {trial.stderr.strip()} Check the settings under `cluster`.")
