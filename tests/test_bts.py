@@ -55,7 +55,7 @@ def test_a_tree_equals_scikit_learns_on_the_same_bootstrap(kernel, seed, n, n_ma
         tiles = extend_tiles(no_tiles(n), 0, inputs.sides)
         tree = dense.grow_whole(tiles, inputs.cuts.column, target, inputs.n_columns, *options)
     else:
-        tree = sampled.grow(inputs.sides, inputs.first_cut, target, np.zeros(n, np.int64), *options)
+        tree = sampled.grow(inputs.sides, inputs.first_cut, target, np.zeros(n, np.int64), np.arange(n), *options)
     rows = np.repeat(np.arange(n), counts)
     expected = DecisionTreeRegressor(min_samples_split=6).fit(x.T[rows], y[rows], weight[rows]).predict(x.T[rows])
     # Only in the bag: cuts that tie there may send other samples different ways.

@@ -169,7 +169,7 @@ class _Boosting(GenomicModel):
 
 
 class XGBoost(GenomicRegressor, _Boosting):
-    """Boosted trees for a quantitative trait, tuned by `BayesSearchCV` over `folds` inner folds that keep groups whole.
+    """Boosted trees for a quantitative trait, tuned by scikit-optimize over `folds` inner folds that keep groups whole.
 
     `space` is the paper's, or a standard one of shallow trees that each see a few of the markers. With `n_iter=0`
     there is no search, and `params` (XGBoost's names) are used. `max_markers` caps the markers, anew in each inner

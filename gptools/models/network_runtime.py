@@ -7,13 +7,17 @@ cores. Here each running fit borrows a client with a pool of one, and the cores 
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from typing import Any
 
 _POOL_SIZE_VARIABLE = "PJRT_NPROC"
 _CPU_OPTIONS: dict[str, Any] = {
     "xla_backend_optimization_level": 1,  # As fast to run as the default, and a third quicker to compile.
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",  # It would cut the loops to suit this machine.
+    "xla_cpu_use_fusion_emitters": False,  # These three take off another third.
+    "xla_cpu_parallel_codegen_split_count": 1,
+    "xla_llvm_disable_expensive_passes": True,
 }
 
 _lock = threading.Lock()
@@ -32,7 +36,7 @@ class Compiled:
         self._loaded: dict[Any, Callable[..., Any]] = {}
         # Code that comes from JAX's cache on disk cannot be serialised again; there each client loads it itself.
         copied = jax.default_backend() == "cpu" and not jax.config.values["jax_compilation_cache_dir"]
-        self._code = serialize(self._traced.lower().compile(_CPU_OPTIONS)) if copied else None
+        self._code = serialize(self._traced.lower().compile(_cpu_options())) if copied else None
 
     def on(self, device: Any) -> Callable[..., Any]:
         """The function as it runs on a device from `borrowed_device`."""
@@ -50,7 +54,20 @@ class Compiled:
             code, inputs, outputs = self._code
             return deserialize_and_load(code, inputs, outputs, backend=device.client, execution_devices=[device])
         with jax.default_device(device):
-            return self._traced.lower().compile(device and _CPU_OPTIONS)
+            return self._traced.lower().compile(device and _cpu_options())
+
+
+@cache
+def _cpu_options() -> dict[str, Any]:
+    """Those that this XLA knows. Its options come and go with its releases."""
+    import jax
+
+    nothing, known = jax.jit(lambda: ()).lower(), {}
+    for name, value in _CPU_OPTIONS.items():
+        with suppress(jax.errors.JaxRuntimeError):
+            nothing.compile({name: value})
+            known[name] = value
+    return known
 
 
 @contextmanager

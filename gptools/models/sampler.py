@@ -60,12 +60,13 @@ def sample_effects(
     if not unit or not len(positions):
         return Posterior(effects, inclusion, spectrum.penalty(y), None)
 
-    precisions = 1 / (np.outer(HERITABILITIES, spectrum.values / spectrum.scale - 1) + 1)
+    precisions = (1 / (np.outer(HERITABILITIES, spectrum.values / spectrum.scale - 1) + 1)).astype(np.float32)
     slabs = CLASS_SHARES * len(contrasts) / np.einsum("ms,ms->m", markers, markers).mean(dtype=float)
     effects[positions], inclusion[positions], residuals, share, variance = _chain(
         markers,
         (contrasts / unit).astype(np.float32),
-        precisions.astype(np.float32),
+        precisions,
+        np.log(precisions, dtype=float).sum(axis=1),
         slabs,
         iterations,
         burn_in,
@@ -98,6 +99,7 @@ def _chain(
     markers: np.ndarray,
     y: np.ndarray,
     precisions: np.ndarray,
+    log_dets: np.ndarray,
     slabs: np.ndarray,
     iterations: int,
     burn_in: int,
@@ -108,7 +110,6 @@ def _chain(
     state = _State(y.copy(), np.zeros(m), np.full(m, -1, np.int8))
     active, size = np.empty(m, np.int64), 0
     promise, rate, cumulative = np.zeros(m), np.ones(m), np.ones(m)
-    log_dets = np.log(precisions.astype(np.float64)).sum(axis=1)
     kept = iterations - burn_in
     thin = -(-kept // KEPT_DRAWS)
     effects, inclusion, residuals = np.zeros(m), np.zeros(m), np.empty((-(-kept // thin), n))
@@ -120,7 +121,7 @@ def _chain(
             _scan(_Given(markers, precision, slabs, CLASS_COUNTS / m), state, promise)
             rate = 0.5 * promise / promise.sum() + 0.5 / m
             cumulative = np.cumsum(rate)
-        given = _Given(markers, precision, slabs, _draw_prior_odds(state.kind[active[:size]], m, rng))
+        given = _Given(markers, precision, slabs, _draw_prior_odds(state.kind, active[:size], rng))
         size = _move(given, state, active, size, rate, cumulative, rng)
         if iteration >= burn_in:
             for marker in active[:size]:
@@ -128,7 +129,8 @@ def _chain(
                 inclusion[marker] += 1
             mean_share += HERITABILITIES[level] / kept
             mean_variance += variance / kept
-            residuals[(iteration - burn_in) // thin] = state.residual
+            for contrast in range(n):  # Assigning whole rows takes numba seconds to compile.
+                residuals[(iteration - burn_in) // thin, contrast] = state.residual[contrast]
     return effects / kept, inclusion / kept, residuals, mean_share, mean_variance
 
 
@@ -145,12 +147,14 @@ def _draw_variances(
 
 
 @numba.njit(cache=True, nogil=True)
-def _draw_prior_odds(kinds: np.ndarray, m: int, rng: np.random.Generator) -> np.ndarray:
+def _draw_prior_odds(kinds: np.ndarray, active: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """For each class, its share of the markers over the share that has no effect."""
-    odds = np.empty(len(CLASS_COUNTS))
+    odds, m = np.zeros(len(CLASS_COUNTS)), len(kinds)
+    for marker in active:
+        odds[kinds[marker]] += 1
     for kind in range(len(odds)):
-        odds[kind] = rng.standard_gamma((kinds == kind).sum() + PRIOR_STRENGTH * CLASS_COUNTS[kind]) + 1e-100
-    return odds / rng.standard_gamma(m - len(kinds) + PRIOR_STRENGTH * max(m, CLASS_COUNTS.sum()))
+        odds[kind] = rng.standard_gamma(odds[kind] + PRIOR_STRENGTH * CLASS_COUNTS[kind]) + 1e-100
+    return odds / rng.standard_gamma(m - len(active) + PRIOR_STRENGTH * max(m, CLASS_COUNTS.sum()))
 
 
 @numba.njit(cache=True, nogil=True)

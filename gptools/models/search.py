@@ -1,19 +1,18 @@
 """Bayesian search for XGBoost's hyperparameters."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, Self
+from functools import partial
+from typing import Any
 
-import joblib
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
-from skopt import BayesSearchCV
+from skopt import Optimizer
 from skopt.learning import GaussianProcessRegressor
 from skopt.learning.gaussian_process.kernels import ConstantKernel, Matern
 from skopt.space import Integer, Real
 
 from gptools.errors import InputError
-from gptools.parallel import cores
+from gptools.parallel import abandoned, parallel_map
 
 
 def search_space(name: str, *, classes: bool, binary: bool) -> dict[str, Any]:
@@ -51,25 +50,6 @@ def surrogate(n_dimensions: int) -> GaussianProcessRegressor:
     return GaussianProcessRegressor(kernel, normalize_y=True, noise="gaussian", random_state=0)
 
 
-class _Candidate(BaseEstimator):
-    """A point of the space, whose "samples" are the numbers of the folds: each fold's matrices are built only once."""
-
-    def __init__(self, judge: Callable[[Mapping[str, float], int], float]) -> None:
-        self.judge = judge
-
-    def set_params(self, **point: float) -> Self:
-        self.point = point
-        return self
-
-    def fit(self, folds: np.ndarray, y: None = None) -> Self:
-        self.score_ = self.judge(self.point, int(folds[0]))
-        return self
-
-    def score(self, folds: np.ndarray, y: None = None) -> float:
-        # A diverging candidate would end the search, or flatten the surrogate's view of all the others.
-        return float(np.nan_to_num(self.score_, nan=-5).clip(min=-5))
-
-
 def bayes_search(
     judge: Callable[[Mapping[str, float], int], float],
     space: Mapping[str, Any],
@@ -78,22 +58,26 @@ def bayes_search(
     n_iter: int,
     seed: int | None,
 ) -> tuple[pd.DataFrame, dict[str, float]]:
-    """Maximise the mean of `judge(params, fold)`. Return every iteration's parameters and score, and the best ones."""
-    search = BayesSearchCV(
-        _Candidate(judge),
-        dict(space),
-        optimizer_kwargs={
-            "base_estimator": surrogate(len(space)),
-            "acq_optimizer": "sampling",
-            "acq_optimizer_kwargs": {"n_points": 1000},
-        },
-        n_iter=n_iter,
-        cv=[([fold], [fold]) for fold in range(n_folds)],
-        n_jobs=cores(),
-        refit=False,
+    """Maximise the mean of `judge(params, fold)`. Return every iteration's parameters and score, and the best ones.
+
+    This is the search of `BayesSearchCV`, which would fit the surrogate three times in each iteration.
+    """
+    names, tried = sorted(space), []
+    optimizer = Optimizer(
+        [space[name] for name in names],
+        surrogate(len(space)),
+        acq_optimizer="sampling",
+        acq_optimizer_kwargs={"n_points": 1000},
         random_state=seed,
     )
-    with joblib.parallel_config(backend="threading"):
-        search.fit(np.arange(n_folds))
-    tried = pd.DataFrame([dict(point) for point in search.cv_results_["params"]])
-    return tried.assign(score=search.cv_results_["mean_test_score"]), dict(search.best_params_)
+    for _ in range(n_iter):
+        point = optimizer.ask()
+        params = {name: np.asarray(value).item() for name, value in zip(names, point, strict=True)}
+        scores = list(parallel_map(partial(judge, params), range(n_folds)))
+        # A diverging candidate would end the search, or flatten the surrogate's view of all the others.
+        tried.append((params, float(np.nan_to_num(scores, nan=-5).clip(min=-5).mean())))
+        optimizer.tell(point, -tried[-1][1], fit=len(tried) < n_iter)
+        if abandoned():
+            break
+    table = pd.DataFrame([params | {"score": score} for params, score in tried])
+    return table, tried[table["score"].argmax()][0]

@@ -210,7 +210,8 @@ def _fit_candidates(
     rank = len(values)
     dual, effects = np.empty((count, rank)), np.empty((count, size))
     rows, outside, work = np.empty((size + 1, rank)), np.zeros((size + 1, size + 1)), np.empty((2, size + 1, size + 1))
-    rows[size] = y_rotated
+    for index in range(rank):
+        rows[size, index] = y_rotated[index]
     has_null_space = rank < n - 1
     outside[size, size] = _dot(y_outside, y_outside) * has_null_space
     for candidate in range(count):

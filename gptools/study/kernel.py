@@ -13,7 +13,7 @@ def renew(environment: dict[str, str], folder: str) -> None:
     os.environ.update(environment)
     os.chdir(folder)
     get_ipython().reset(new_session=True)
-    gc.collect()
+    gc.freeze()  # What is left belongs to libraries, and need not be searched for garbage again.
 
 
 def _end_with_starter(pipe: int) -> None:
@@ -26,6 +26,8 @@ def _end_with_starter(pipe: int) -> None:
 if __name__ == "__main__":
     threading.Thread(target=_end_with_starter, args=(os.dup(0),), daemon=True).start()
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+
+    gc.set_threshold(20_000)  # Imports and compilers make objects by the million.
 
     from ipykernel.kernelapp import launch_new_instance
 

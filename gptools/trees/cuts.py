@@ -27,10 +27,12 @@ def find_cuts(inputs: np.ndarray, n_train: int) -> Cuts:
         for value in inputs[index, :n_train]:
             whole = min(max(np.ceil(value - 0.5), -LARGEST_DOSAGE), LARGEST_DOSAGE)
             seen[np.uint32(whole + LARGEST_DOSAGE)] = True
-        wholes = np.flatnonzero(seen) - LARGEST_DOSAGE
-        for upper in range(1, len(wholes)):
-            column.append(np.int32(index))
-            threshold.append(np.float32((wholes[upper - 1] + wholes[upper]) / 2))
+        lower = -1
+        for upper in range(len(seen)):
+            if seen[upper] and lower >= 0:
+                column.append(np.int32(index))
+                threshold.append(np.float32((lower + upper) / 2 - LARGEST_DOSAGE))
+            lower = upper if seen[upper] else lower
     return Cuts(np.array(column), np.array(threshold))
 
 

@@ -56,7 +56,8 @@ def grow_forest(
         grow = partial(dense.grow_whole, tiles, inputs.cuts.column, target, inputs.n_columns)
     else:
         target = target._replace(weighted_y=target.weight) if n_outputs > 1 else target
-        grow = partial(sampled.grow, inputs.sides, inputs.first_cut, target, outputs.argmax(axis=1))
+        label = outputs.argmax(axis=1)
+        grow = partial(sampled.grow, inputs.sides, inputs.first_cut, target, label, np.argsort(label, kind="stable"))
 
     def tree(seed: np.uint64) -> Nodes:
         stream, counts = np.array([seed]), np.empty(n_samples, np.int32)

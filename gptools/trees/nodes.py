@@ -27,7 +27,9 @@ def node_means(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The weight in each node of one tree, and its weighted means of `outputs`, which is samples x outputs."""
     weights, means = np.zeros(len(cut)), np.zeros((len(cut), outputs.shape[1]))
-    for sample in np.flatnonzero(weight):
+    for sample in range(len(weight)):
+        if not weight[sample]:
+            continue
         node = 0
         while cut[node] >= 0:
             node = left[node] - sides[cut[node], sample]

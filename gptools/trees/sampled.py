@@ -13,6 +13,7 @@ def grow(
     first_cut: np.ndarray,
     target: Target,
     label: np.ndarray,
+    by_label: np.ndarray,
     n_tried: int,
     min_node_size: int,
     stream: np.ndarray,
@@ -23,13 +24,17 @@ def grow(
     Column c has the cuts from `first_cut[c]` up to `first_cut[c + 1]`. The sum of squares is added up over labels,
     each sample having its phenotype under its own label and 0 under the others. With one label that is regression;
     with a phenotype of 1 it is Gini's impurity. While no column drawn can split a node, more are drawn.
+    `by_label` is the order that sorts `label`.
     """
-    rows = np.flatnonzero(counts)
-    rows = rows[np.argsort(label[rows], kind="mergesort")].astype(np.uint32)  # Splits keep each label's rows together.
+    rows, in_bag = np.empty(len(counts), np.uint32), 0
+    for sample in by_label:  # Splits keep each label's rows together.
+        rows[in_bag] = sample
+        in_bag += counts[sample] > 0
+    rows, n_labels = rows[:in_bag], label[by_label[-1]] + 1
     bagged_weight, bagged_y = counts * target.weight, counts * target.weighted_y
     cuts, lefts = np.full(2 * len(rows), -1, np.int32), np.empty(2 * len(rows), np.int32)
     columns = np.arange(len(first_cut) - 1)
-    run_end, run_total = np.empty(label.max() + 1, np.uint64), np.empty(label.max() + 1, np.int64)
+    run_end, run_total = np.empty(n_labels, np.uint64), np.empty(n_labels, np.int64)
     pending, n_nodes = [(0, 0, len(rows))], 1
     while pending:
         node, start, end = pending.pop()
