@@ -12,7 +12,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 from harness import shared, show
-from studies import read
+from real_traits import read
 
 from gptools import models, simulate
 from gptools.folds import draw_folds

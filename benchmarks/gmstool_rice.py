@@ -7,7 +7,7 @@ import argparse
 
 import pandas as pd
 from harness import show
-from studies import drawn_study, read
+from real_traits import drawn_study, read
 
 from gptools import gwas, metrics, models, selection
 from gptools.models.catalogue import gmstool_models

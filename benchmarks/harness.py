@@ -15,6 +15,7 @@ from typing import Any
 
 import pandas as pd
 import psutil
+import yaml
 
 import gptools
 
@@ -58,7 +59,7 @@ def run_r(script: str, *arguments: object) -> str:
 
 
 def show(rows: list[dict[str, Any]]) -> None:
-    print(pd.DataFrame(rows).to_string(index=False, float_format="{:.4g}".format), flush=True)
+    print(pd.DataFrame(rows).to_string(index=False, float_format="{:.4g}".format, na_rep=""), flush=True)
 
 
 def rice_height() -> tuple[gptools.Genotypes, pd.Series, pd.Index, pd.Series]:
@@ -93,3 +94,14 @@ def measured(*command: object, folder: Path | None = None) -> Usage:
         if process.returncode:
             sys.exit(f"{' '.join(map(str, command))} failed:\n{log.read()}")
         return Usage(seconds, peak / 1e9, log.read())
+
+
+def gptools_command(*arguments: object, folder: Path | None = None) -> Usage:
+    return measured(sys.executable, "-m", "gptools", *arguments, folder=folder)
+
+
+def write_study(folder: Path, stem: Path, **settings: object) -> Path:
+    """A study of a bed file, whose phenotypes lie beside it unless `settings` says otherwise."""
+    content = {"genotypes": f"{stem}.bed", "phenotypes": f"{stem}.tsv", "output": "out", **settings}
+    (folder / "study.yaml").write_text(yaml.safe_dump(content), encoding="utf-8")
+    return folder / "study.yaml"

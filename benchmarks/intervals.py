@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from accuracy import dataset, reference_folds
 from harness import show
-from studies import prepared
+from real_traits import prepared
 
 import gptools
 from gptools import simulate, validation

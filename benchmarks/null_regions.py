@@ -2,7 +2,7 @@
 
 import numpy as np
 from harness import show
-from studies import drawn_study, read
+from real_traits import drawn_study, read
 
 from gptools import regions
 from gptools.models.catalogue import importance_model

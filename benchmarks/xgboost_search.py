@@ -8,10 +8,10 @@ import os
 
 import numpy as np
 from harness import ONE_THREAD, cpu_timed, show
+from real_traits import drawn_study, read
 from sklearn.model_selection import KFold
 from skopt import BayesSearchCV
 from skopt.space import Space
-from studies import drawn_study, read
 from xgboost import XGBRegressor
 
 from gptools import models

@@ -57,7 +57,7 @@ class PackedCalls:
 
 
 def can_be_packed(g: Genotypes) -> bool:
-    return g.ploidy <= 2 and g.calls(slice(1)).dtype == np.int8
+    return g.ploidy <= 2 and g.has_whole_calls
 
 
 def packed_width(n_samples: int) -> int:

@@ -1,6 +1,7 @@
 """The `gptools` command. Each command imports what it needs, so that `--help` is quick."""
 
 import signal
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -50,7 +51,8 @@ def run(
 ) -> None:
     """Run the notebooks for each trait, and write the reports."""
     with _plain_errors():
-        signal.signal(signal.SIGTERM, signal.default_int_handler)  # `kill` and job schedulers then act like Ctrl-C.
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, signal.default_int_handler)  # `kill` and job schedulers then act like Ctrl-C.
         overrides: dict[str, str | None] = {"output": str(output.absolute())} if output else {}
         overrides |= {"cluster.scheduler": scheduler, "cluster.slurm_jobs": None} if scheduler else {}
         opened = gptools.study.Study.open(study, overrides)

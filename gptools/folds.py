@@ -14,7 +14,8 @@ def draw_folds(n: int, folds: int, *, groups: Any = None, seed: Any = 1) -> np.n
     >>> draw_folds(6, 2, groups=list("aabbcc"), seed=3)
     array([1, 1, 2, 2, 1, 1])
     """
-    unit, sizes = _units(n, groups)
+    unit = group_numbers(n, groups)
+    sizes = np.bincount(unit)
     if len(sizes) < folds:
         what = "samples" if groups is None else "groups"
         raise InputError(
@@ -32,7 +33,8 @@ def draw_folds(n: int, folds: int, *, groups: Any = None, seed: Any = 1) -> np.n
 
 def draw_held_out(n: int, share: float, *, groups: Any = None, seed: Any = 1) -> np.ndarray:
     """A mask over `n` samples that holds about `share` of them: at least one group, and never all."""
-    unit, sizes = _units(n, groups)
+    unit = group_numbers(n, groups)
+    sizes = np.bincount(unit)
     if len(sizes) < 2:
         raise InputError("All samples are in one group, so none can be held out.")
     order = np.random.default_rng(seed).permutation(len(sizes))
@@ -48,6 +50,6 @@ def draw_held_out(n: int, share: float, *, groups: Any = None, seed: Any = 1) ->
     return held[unit]
 
 
-def _units(n: int, groups: Any) -> tuple[np.ndarray, np.ndarray]:
-    unit = np.arange(n) if groups is None else pd.factorize(np.asarray(groups))[0]
-    return unit, np.bincount(unit)
+def group_numbers(n: int, groups: Any) -> np.ndarray:
+    """Each of `n` samples' group, numbered from 0. With no `groups`, each sample is its own."""
+    return np.arange(n) if groups is None else pd.factorize(np.asarray(groups))[0]

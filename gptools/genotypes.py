@@ -104,6 +104,10 @@ class Genotypes:
     def has_map(self) -> bool:
         return bool((self.markers["chrom"].notna() & self.markers["pos"].notna()).any())
 
+    @property
+    def has_whole_calls(self) -> bool:
+        return self.calls(slice(1)).dtype == np.int8
+
     def __len__(self) -> int:
         return len(self.samples)
 
@@ -130,12 +134,12 @@ class Genotypes:
         view = self
         if samples is not None:
             view = replace(
-                view, samples=self.samples[samples], source_rows=self._rows, source_columns=self.columns[samples]
+                view, samples=self.samples[samples], source_rows=self.rows, source_columns=self.columns[samples]
             )
         if markers is not None:
             fill = None if self.fill is None else self.fill[markers]
-            rows = self._rows[markers]
-            if not np.array_equal(rows, self._rows):
+            rows = self.rows[markers]
+            if not np.array_equal(rows, self.rows):
                 view = replace(view, markers=self.markers.iloc[markers], source_rows=rows, fill=fill, pool=None)
         return view
 
@@ -153,7 +157,7 @@ class Genotypes:
 
     def calls(self, markers: Any = slice(None)) -> np.ndarray:
         """Markers x samples as stored (see `Calls`), never filled."""
-        stored = self.source[self._rows[markers]]
+        stored = self.source[self.rows[markers]]
         return stored if self._has_every_column else _gather(stored, self.columns)
 
     def dosages(self, markers: Any = slice(None), *, centre: np.ndarray | None = None) -> np.ndarray:
@@ -193,7 +197,7 @@ class Genotypes:
         effects = np.ascontiguousarray(effects, float)
 
         def sums(block: slice) -> np.ndarray:
-            return _sum_markers(self.source[self._rows[block]], self._fill(block), effects[block])
+            return _sum_markers(self.source[self.rows[block]], self._fill(block), effects[block])
 
         return sum(self.map_blocks(sums), np.zeros(self.source.shape[1]))[self.columns]
 
@@ -208,18 +212,18 @@ class Genotypes:
     def _weighted_calls(self, weights: np.ndarray) -> np.ndarray:
         """For each marker: the weighted sum of its calls, and the weight of its missing ones."""
         spread = np.bincount(self.columns, weights, self.source.shape[1])  # Weights of 0 cost less than a gather.
-        counts = spread.astype(np.int8) if np.isin(spread, (0, 1)).all() else None
+        taken, unweighted = (spread == 1).view(np.int8), np.isin(spread, (0, 1)).all()
 
         def sums(block: slice) -> np.ndarray:
-            stored = self.source[self._rows[block]]
-            whole = counts is not None and stored.dtype == np.int8
-            return _count_samples(stored, counts) if whole else _sum_samples(stored, spread)
+            stored = self.source[self.rows[block]]
+            whole = unweighted and stored.dtype == np.int8
+            return _count_samples(stored, taken) if whole else _sum_samples(stored, spread)
 
         return np.hstack(list(self.map_blocks(sums)))
 
     def _fill(self, markers: Any) -> np.ndarray:
         if self.fill is None:
-            return np.full(len(self._rows[markers]), np.nan, np.float32)
+            return np.full(len(self.rows[markers]), np.nan, np.float32)
         return np.array(self.fill[markers])  # A copy is contiguous and writable, so numba compiles one version.
 
     @cached
@@ -227,7 +231,8 @@ class Genotypes:
         return np.array_equal(self.columns, np.arange(self.source.shape[1]))
 
     @cached
-    def _rows(self) -> np.ndarray:
+    def rows(self) -> np.ndarray:
+        """Where the markers are in `source`."""
         return np.arange(self.source.shape[0]) if self.source_rows is None else self.source_rows
 
     @cached
@@ -282,7 +287,7 @@ def positions_in(known: pd.Index, wanted: pd.Index) -> np.ndarray:
     """`known.get_indexer(wanted)` for distinct names, without a Python object for each of millions of them."""
     if known.equals(wanted):
         return np.arange(len(known))
-    available, sought = (pa.array(names, pa.large_string()) for names in (known, wanted))
+    available, sought = (pa.array(names.astype("str"), pa.large_string()) for names in (known, wanted))
     if len(wanted) < len(known) // 100:  # Hashing the few is far quicker than hashing the many.
         among = np.flatnonzero(pc.is_in(available, sought))
         return np.append(among, -1)[pc.index_in(sought, available.take(among)).fill_null(-1)]

@@ -5,7 +5,7 @@ with the phenotype, less the covariates' effects.
 """
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 
 import numpy as np
 import pandas as pd
@@ -15,8 +15,8 @@ from scipy.special import expit, logit, stdtrit
 
 from gptools import formulas, reml
 from gptools.errors import InputError
-from gptools.folds import draw_folds
-from gptools.kinship import kinship_scale, top_eigenvectors
+from gptools.folds import draw_folds, group_numbers
+from gptools.kinship import top_eigenvectors
 from gptools.parallel import parallel_map
 from gptools.progress import progress
 from gptools.training import Training
@@ -83,7 +83,7 @@ class _Split:
 def estimate(training: Training, *, n_pcs: int = 3, seed: int = 1) -> Estimates:
     """Estimate h2 by REML, Me by `effective_segments`, and Rabier's expected norm over five held-out folds."""
     training = _checked(training)
-    fit, kinship = _fit(training), training.kinship
+    fit, kinship = training.gblup, training.kinship
     splits = _splits(training, [1.0], folds=5, seed=[seed, 0])
     expected = parallel_map(lambda split: _expectations(training, kinship, split, fit.penalty), splits)
     return Estimates(
@@ -123,7 +123,7 @@ def learning_curve(
     - `reliability`, which the mixed model itself expects of the held-out lines, and Rabier's `expected_norm`.
     """
     training = _checked(training)
-    n, penalty, kinship = len(training.y), _fit(training).penalty, training.kinship
+    n, penalty, kinship = len(training.y), training.gblup.penalty, training.kinship
     repeats = int(np.clip(3000 // n, 1, 10)) if repeats is None else repeats
     if not (2 <= folds <= n // SMALLEST_FOLD and repeats >= 1 and all(0 < share <= 1 for share in shares)):
         raise InputError(
@@ -142,7 +142,7 @@ def learning_curve(
         products[..., split.held] += fold_products
         expected.append(expectations)
     reliability, norm = np.mean(expected, axis=0)
-    low, high = _interval(products, _units(training), seed)
+    low, high = _interval(products, group_numbers(len(training.y), training.groups), seed)
     return pd.DataFrame(
         {
             "n": np.mean([split.sizes for split in splits], axis=0).round().astype(int),
@@ -224,16 +224,6 @@ def _checked(training: Training) -> Training:
     return training
 
 
-def _fit(training: Training) -> reml.MixedFit:
-    """The all-marker fit, with its variances on the kinship's scale."""
-    fit, scale = training.ridge, kinship_scale(training.genotypes)
-    return replace(fit, penalty=fit.penalty / scale, genetic_variance=fit.genetic_variance * scale)
-
-
-def _units(training: Training) -> np.ndarray:
-    return np.arange(len(training.y)) if training.groups is None else pd.factorize(training.groups)[0]
-
-
 def _smallest(training: Training) -> int:
     return SMALLEST_SUBSAMPLE + training.fixed.shape[1] - 1
 
@@ -247,7 +237,7 @@ def _usable_shares(training: Training, shares: Sequence[float], folds: int) -> l
 
 
 def _splits(training: Training, shares: Sequence[float], folds: int, seed: Sequence[int]) -> list[_Split]:
-    rng, unit = np.random.default_rng(seed), _units(training)
+    rng, unit = np.random.default_rng(seed), group_numbers(len(training.y), training.groups)
     count = unit.max() + 1
     fold = draw_folds(len(unit), max(2, min(folds, count)), groups=training.groups, seed=rng)
     splits = []

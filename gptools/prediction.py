@@ -12,8 +12,9 @@ import pandas as pd
 from sklearn.base import is_classifier
 
 from gptools import qc
+from gptools.folds import group_numbers
 from gptools.genotypes import Genotypes, positions_in
-from gptools.harmonise import Harmonised, check_frequencies, harmonise
+from gptools.harmonise import Harmonised
 from gptools.kinship import kinship_with
 from gptools.models.base import GenomicModel
 from gptools.models.linear import GBLUP
@@ -101,9 +102,7 @@ class Predictor:
         Markers without alleles are checked by their frequencies, unless you `trust_coding`.
         """
         model = self.model
-        harmonised = harmonise(g, model.markers_, model.ploidy_, min_coverage=min_coverage)
-        if not trust_coding:
-            check_frequencies(harmonised, np.asarray(model.fill_, float))
+        harmonised = model.harmonised(g, min_coverage=min_coverage, trust_coding=trust_coding)
         g = harmonised.genotypes
         table = pd.DataFrame({"prediction": model.predict(g)}, g.samples)
         called = 1 - qc.sample_summary(g)["missing"]
@@ -166,6 +165,6 @@ def _distance_limit(training: Training) -> float:
     """The squared distance within which 99% of the training lines have a neighbour outside their own group."""
     kinship = training.kinship
     own = np.diagonal(kinship)
-    unit = np.arange(len(own)) if training.groups is None else pd.factorize(training.groups)[0]
+    unit = group_numbers(len(own), training.groups)
     nearest = [(own - 2 * row)[unit != mine].min(initial=np.inf) for row, mine in zip(kinship, unit, strict=True)]
     return float(np.quantile(own + nearest, 0.99, method="higher"))

@@ -79,7 +79,7 @@ def tiles(n: int) -> list[slice]:
 
 def _mostly_whole(g: Genotypes) -> bool:
     some = g.dosages(slice(None, None, 1 + len(g.markers) // 256))
-    return np.count_nonzero((some != 0) & (some != 1) & (some != 2)) <= MOST_FRACTIONAL * some.size
+    return bool(np.count_nonzero((some != 0) & (some != 1) & (some != 2)) <= MOST_FRACTIONAL * some.size)
 
 
 def _multiplied(
@@ -131,9 +131,9 @@ def _bit_planes(dosages: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
                 odd[sample] |= bit if dosage != _nearest(dosage) else none
         for group in range(n_groups):
             for lane in range(LANES):
-                sample = np.uint64(group * LANES + lane)
-                planes[group, word, 0, lane] = above_half[sample] ^ is_two[sample]
-                planes[group, word, 1, lane] = is_two[sample]
+                at = np.uint64(group * LANES + lane)
+                planes[group, word, 0, lane] = above_half[at] ^ is_two[at]
+                planes[group, word, 1, lane] = is_two[at]
     return planes, fractions
 
 

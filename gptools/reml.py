@@ -74,6 +74,13 @@ def heritability(fit: MixedFit, kernel: np.ndarray) -> float:
     return diagonal / (diagonal + fit.penalty)
 
 
+def lowest_point(deviance: Callable[[float], float], grid: np.ndarray) -> float:
+    """The best point of the grid, refined between its neighbours: a likelihood can have several peaks."""
+    best = int(np.argmin([deviance(point) for point in grid]))
+    bracket = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
+    return float(minimize_scalar(deviance, bounds=bracket, options={"xatol": 1e-7}).x)
+
+
 def _weighted(y: np.ndarray, fixed: np.ndarray, weight: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     """The roots of the weights, and the fixed effects and then y as rows, scaled by them."""
     if len(y) <= fixed.shape[1]:
@@ -115,9 +122,7 @@ def _maximise(
 
     lowest = max(floor, PENALTY_BOUNDS[0])
     grid = np.linspace(np.log(lowest), np.log(max(PENALTY_BOUNDS[1], 1e12 * lowest)), 40)
-    best = int(np.argmin([profile(point)[0] for point in grid]))
-    bracket = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
-    found = minimize_scalar(lambda point: profile(point)[0], bounds=bracket, options={"xatol": 1e-7}).x
+    found = lowest_point(lambda point: profile(point)[0], grid)
     deviance, effects, variance = profile(found)
     penalty = float(np.exp(found))
     return MixedFit(penalty, float(variance), effects, coefficients(penalty, np.append(-effects, 1)), -deviance / 2)

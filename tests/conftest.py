@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 from hypothesis import settings
+from studies import process, tables, write_study
 
 import gptools
 from gptools import simulate
@@ -40,3 +41,11 @@ def lines():
     population = simulate.population(n_samples=160, n_markers=400, n_families=8, missing=0.02, seed=3)
     trait = simulate.trait(population.genotypes, h2=0.8, n_qtl=6, seed=3)
     return SimpleNamespace(g=population.genotypes, family=population.family, y=trait.phenotype, trait=trait)
+
+
+@pytest.fixture(scope="session")
+def undisturbed(tmp_path_factory):
+    """The tables of a local run, up to the GWAS, that nothing went wrong in."""
+    study = write_study(tmp_path_factory.mktemp("undisturbed"), traits=["Yield"])
+    assert process("run", study, "--stages", "gwas").returncode == 0
+    return tables(study.parent / "out")

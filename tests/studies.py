@@ -1,11 +1,14 @@
 """Small studies on disk, and the command line."""
 
+import json
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pandas as pd
+import psutil
 import yaml
 from typer.testing import CliRunner
 
@@ -55,3 +58,50 @@ def process(*arguments, module="gptools", **options):
 
 def table(path):
     return pd.read_csv(path, sep="\t", dtype={"sample": str, "chrom": str})
+
+
+def started(*arguments, module="gptools", **options):
+    line = [sys.executable, "-m", module, *map(str, arguments)]
+    return psutil.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8", **options)
+
+
+def until(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "It never happened."
+        time.sleep(0.05)
+    return found
+
+
+def all_ended(processes):
+    def ended(one):
+        try:
+            return not one.is_running() or one.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    return until(lambda: all(map(ended, processes)), 30)
+
+
+def edit_notebook(study, name, before_last_cell):
+    notebook = json.loads((ROOT / "notebooks" / name).read_text(encoding="utf-8"))
+    notebook["cells"][-1]["source"].insert(0, before_last_cell + "\n")
+    (study.parent / "notebooks").mkdir(exist_ok=True)
+    (study.parent / "notebooks" / name).write_text(json.dumps(notebook))
+
+
+def stall_gwas_once(study):
+    """Make the first GWAS notebook start a child and hang. Returns a function that waits for both processes."""
+    note = study.parent / "stalled"
+    stall = f"""
+import os, pathlib, subprocess, sys, time
+if not os.path.exists({str(note)!r}):
+    child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"])
+    pathlib.Path({str(note)!r}).write_text(f"{{os.getpid()}} {{child.pid}}")
+    time.sleep(600)"""
+    edit_notebook(study, "02_gwas.ipynb", stall)
+    return lambda: [psutil.Process(int(pid)) for pid in until(lambda: note.exists() and note.read_text().split())]
+
+
+def tables(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.glob("[!.]*/*.tsv")}

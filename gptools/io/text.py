@@ -71,11 +71,11 @@ def head(path: Path) -> list[str]:
     return lines
 
 
-def split(lines: Iterable[str], delimiter: str, *, strict: bool = False) -> Any:
+def split(lines: Iterable[str], delimiter: str) -> Any:
     """A `csv.reader` over the lines."""
     if delimiter == BLANKS:
         lines = (line.replace("\t", " ").strip() for line in lines)
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
 
 
 def split_line(line: str, delimiter: str) -> list[str]:

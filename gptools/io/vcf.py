@@ -149,7 +149,7 @@ def _genotype(call: str) -> tuple[float, int]:
 
 def write_vcf(g: Genotypes, path: Path, *, compress: bool) -> None:
     """Write VCF 4.2. Fractional dosages go into DS, beside the nearest whole call in GT."""
-    whole = g.calls(slice(0, 1)).dtype == np.int8
+    whole = g.has_whole_calls
     sites = g.markers.reset_index().fillna({"chrom": "0", "pos": 0, "ref": "N", "alt": "."})
     sites.loc[g.markers["ref"].isna().to_numpy() & (sites["alt"] == "."), "alt"] = "<ALT>"
     leads = sites["chrom"].str.cat(sites[["pos", "marker", "ref", "alt"]].astype("str"), sep="\t")

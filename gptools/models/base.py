@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from gptools.errors import InputError
 from gptools.genotypes import Genotypes, marker_table
-from gptools.harmonise import harmonise
+from gptools.harmonise import Harmonised, check_frequencies, harmonise
 from gptools.parallel import serial_blas
 from gptools.training import Training
 
@@ -70,6 +70,13 @@ class GenomicModel(BaseEstimator, ABC):
         if harmonised.coverage < 1:
             warnings.warn(harmonised.describe(), stacklevel=3)
         return harmonised.genotypes.filled(self.fill_)
+
+    def harmonised(self, g: Genotypes, *, min_coverage: float = 0.5, trust_coding: bool = False) -> Harmonised:
+        """`g` in the model's markers and alleles. Unless you `trust_coding`, those without alleles are checked."""
+        harmonised = harmonise(g, self.markers_, self.ploidy_, min_coverage=min_coverage)
+        if not trust_coding:
+            check_frequencies(harmonised, np.asarray(self.fill_, float))
+        return harmonised
 
     def _fitted_without_names(self, g: Genotypes) -> bool:
         """After a fit to an array, the markers are known only by their order."""

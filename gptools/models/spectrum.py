@@ -7,11 +7,11 @@ from typing import NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
-import pandas as pd
-from scipy.optimize import minimize_scalar
 from scipy.special import softmax
 
 from gptools.errors import InputError
+from gptools.folds import group_numbers
+from gptools.reml import lowest_point
 from gptools.training import Training
 
 Result = TypeVar("Result")
@@ -96,10 +96,7 @@ class Spectrum:
             variances = self.values / self.scale + np.exp(log_penalty)
             return np.log(np.mean(squares / variances)) + np.log(variances).mean()
 
-        grid = np.linspace(*LOG_PENALTY_BOUNDS, 30)
-        best = int(np.argmin([deviance(point) for point in grid]))
-        bracket = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
-        return float(np.exp(minimize_scalar(deviance, bounds=bracket, options={"xatol": 1e-7}).x) * self.scale)
+        return float(np.exp(lowest_point(deviance, np.linspace(*LOG_PENALTY_BOUNDS, 30))) * self.scale)
 
     def solve(self, y: np.ndarray, penalty: float) -> np.ndarray:
         """The coefficients for which u = kernel @ coefficients."""
@@ -140,7 +137,7 @@ class Spectrum:
 
 def _groups_by_size(n: int, groups: np.ndarray | None) -> list[np.ndarray]:
     """For each size of group, the members' positions as groups x size."""
-    codes = np.arange(n) if groups is None else pd.factorize(groups)[0]
+    codes = group_numbers(n, groups)
     order = np.argsort(codes, kind="stable")
     sizes = np.bincount(codes)[codes[order]]
     return [order[sizes == size].reshape(-1, size) for size in np.unique(sizes)]

@@ -12,7 +12,6 @@ import pandas as pd
 from gptools import ld, models
 from gptools.errors import InputError, examples
 from gptools.genotypes import Genotypes, genome_order
-from gptools.harmonise import check_frequencies, harmonise
 from gptools.models.base import GenomicModel
 from gptools.panel.search import Order, choose
 from gptools.parallel import parallel_map
@@ -35,9 +34,7 @@ class Panel:
 
     def predict(self, g: Genotypes) -> Any:
         """A Series by sample; for a panel of several traits, a DataFrame."""
-        first = next(iter(self.models.values()))
-        harmonised = harmonise(g, first.markers_, first.ploidy_)
-        check_frequencies(harmonised, np.asarray(first.fill_, float))
+        harmonised = next(iter(self.models.values())).harmonised(g)
         columns = {trait: model.predict(harmonised.genotypes) for trait, model in self.models.items()}
         return pd.DataFrame(columns, g.samples).squeeze(axis="columns")
 

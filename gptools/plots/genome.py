@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gptools.genotypes import chromosome_order
+from gptools.genotypes import chromosome_order, positions_in
 from gptools.plots.style import BLUE, COLOURS, GREY, INK, ORANGE, figure, panels
 
 MOST_BARS = 40
@@ -18,7 +18,7 @@ class GenomeAxis:
 
     def __init__(self, markers: pd.DataFrame) -> None:
         placed = markers["chrom"].notna() & markers["pos"].notna()
-        lengths = markers[placed].groupby("chrom")["pos"].max().astype(float).clip(lower=1)
+        lengths = markers["pos"].groupby(markers["chrom"]).max().dropna().astype(float).clip(lower=1)
         self.lengths = lengths.loc[chromosome_order(lengths.index)]
         gap = self.lengths.sum() * min(0.004, 0.1 / max(len(lengths), 1))
         self.starts = (self.lengths + gap).cumsum() - self.lengths - gap
@@ -27,11 +27,15 @@ class GenomeAxis:
         self.spacing = self.end / placed.sum() if placed.any() else 1.0
 
     def at(self, chrom: pd.Series, pos: pd.Series) -> np.ndarray:
-        return self.starts.reindex(chrom).to_numpy() + pos.to_numpy(float, na_value=np.nan)
+        return np.append(self.starts, np.nan)[self._numbers(chrom)] + pos.to_numpy(float, na_value=np.nan)
 
     def of(self, markers: pd.DataFrame) -> np.ndarray:
         x = self.at(markers["chrom"], markers["pos"])
-        return np.where(np.isnan(x), self.end + self.spacing * self.unplaced.get_indexer(markers["marker"]), x)
+        x[np.isnan(x)] = self.end + self.spacing * self.unplaced.get_indexer(markers["marker"][np.isnan(x)])
+        return x
+
+    def _numbers(self, chrom: pd.Series) -> np.ndarray:
+        return positions_in(self.lengths.index, pd.Index(chrom, dtype="str"))
 
     def label(self, ax: Axes) -> None:
         width = self.end + self.spacing * len(self.unplaced)
@@ -43,7 +47,7 @@ class GenomeAxis:
 
     def scatter(self, ax: Axes, table: pd.DataFrame, column: str) -> None:
         x, y = self.of(table), table[column].to_numpy(float)
-        odd = self.lengths.index.get_indexer(table["chrom"]) % 2 == 1
+        odd = self._numbers(table["chrom"]) % 2 == 1
         shown = _one_per_pixel(x, y)
         for part, colour in ((shown & ~odd, BLUE), (shown & odd, "#8fb8d4")):
             ax.plot(x[part], y[part], ".", color=colour, markersize=4, markeredgewidth=0)
@@ -77,9 +81,8 @@ def importance_tracks(
 ) -> Figure:
     """The GWAS, XGBoost's gain and a model's SHAP values along one genome, with the regions shaded."""
     drawn, axes = panels(3, height=1.9, most_across=1, sharex=True)
-    genome = GenomeAxis(
-        pd.concat(table[["marker", "chrom", "pos"]] for table in (gwas, shap)).drop_duplicates("marker")
-    )
+    untested = shap[positions_in(pd.Index(gwas["marker"]), pd.Index(shap["marker"])) < 0]
+    genome = GenomeAxis(pd.concat(table[["marker", "chrom", "pos"]] for table in (gwas, untested)))
     draw_associations(axes[0], genome, gwas, loci, threshold)
     for ax, table, column, label in zip(
         axes[1:], (gains, shap), ("gain", "shap"), ("Gain", "Mean |SHAP|"), strict=True

@@ -13,7 +13,7 @@ Arguments = ParamSpec("Arguments")
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555", "#b8a800")
-BLUE, ORANGE, GREEN = COLOURS[:3]
+BLUE, ORANGE = COLOURS[:2]
 GREY, INK = "#9aa7ad", "#1f2a30"
 SET_COLOURS = {"training": BLUE, "test": ORANGE, "no phenotype": GREY}
 WIDTH = 9.6

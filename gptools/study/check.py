@@ -12,6 +12,7 @@ from gptools.genotypes import chromosome_order
 from gptools.study.estimate import time_notice
 from gptools.study.inputs import Study
 from gptools.study.markers import imported_gwas, listed_markers, study_genes
+from gptools.study.memory import memory_notice
 from gptools.study.phenotypes import trait_phenotypes
 from gptools.study.results import index_shelf, trait_shelf
 from gptools.study.stages import STAGES, StageSpec
@@ -80,6 +81,7 @@ def describe_study(study: Study, faults: list[str]) -> Iterator[str]:
         except InputError as error:
             faults.append(trait)
             yield f"  {trait}: FAULT. {error}"
+    yield "\n" + memory_notice(study)
     if p.model_settings == "paper":
         yield "\n" + time_notice(study, len(study.traits), STAGES)
 

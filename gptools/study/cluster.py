@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import dask
 import distributed
 
 from gptools.errors import InputError
@@ -101,6 +102,8 @@ def _slurm_cluster(study: Study, cores: int, memory: float) -> Iterator[distribu
 
     settings, logs = study.parameters.cluster, study.internal.absolute() / "slurm"
     logs.mkdir(exist_ok=True)
+    log_file = shlex.quote(f"{str(logs).replace('%', '%%')}/%j.log")
+    own = dask.config.get("jobqueue.slurm")  # The site's own settings, which an argument would replace
     with (
         tempfile.TemporaryDirectory(prefix=".gptools-", dir=Path.home()) as keys,
         SLURMCluster(
@@ -112,12 +115,12 @@ def _slurm_cluster(study: Study, cores: int, memory: float) -> Iterator[distribu
             account=settings.account,
             walltime=settings.walltime,
             job_name="gptools",
-            job_extra_directives=["--output=" + shlex.quote(f"{str(logs).replace('%', '%%')}/%j.log")],
+            job_extra_directives=[f"--output={log_file}", *(own["job-extra-directives"] or ())],
             python=shlex.quote(sys.executable),
-            worker_extra_args=["--no-dashboard"],
+            worker_extra_args=["--no-dashboard", *(own["worker-extra-args"] or ())],
             security=True,
             shared_temp_directory=keys,
-            scheduler_options={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            scheduler_options={"dashboard": False, "dashboard_address": "127.0.0.1:0", **own["scheduler-options"]},
         ) as cluster,
     ):
         _check_job(cluster.job_script())

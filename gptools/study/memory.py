@@ -9,7 +9,7 @@ import psutil
 from gptools.errors import InputError
 from gptools.models.spectrum import MOST_CALLS
 from gptools.study.inputs import Study
-from gptools.study.stages import StageSpec, with_needs
+from gptools.study.stages import STAGES, StageSpec, with_needs
 
 GB = 1e9
 KERNEL, NETWORKS, RUNNER = 0.45 * GB, 0.7 * GB, 0.4 * GB
@@ -47,6 +47,16 @@ def local_plan(study: Study, specs: list[StageSpec], n_traits: int, cores: int) 
     light = least < LIGHT
     slots = min(cores, n_traits * (MOST_SIDE_BY_SIDE if light else 1), int(budget // least))
     return Plan(slots, cores, fitting_cores(study, specs, cores, budget / slots), light, light)
+
+
+def memory_notice(study: Study) -> str:
+    """The largest stage's estimate. A study that this machine cannot hold is an error."""
+    specs = list(STAGES.values())
+    if not study.parameters.cluster.wanted:
+        local_plan(study, specs, 1, 1)
+    return (
+        f"The largest stage takes about {max(stage_bytes(study, spec, 1) for spec in specs) / GB:,.1f} GB on one core."
+    )
 
 
 def fitting_cores(study: Study, specs: list[StageSpec], cores: int, budget: float) -> int:

@@ -65,7 +65,7 @@ def export_training(study: Study, folder: Path) -> list[Path]:
     split = study.split
     g = study.genotypes.take(samples=study.genotypes.samples.isin(split.index[split["set"] == "training"]))
     has_blanks = g.samples.append(g.markers.index).str.contains(r"\s").any()
-    fits_plink = g.ploidy == 2 and g.calls(slice(1)).dtype.kind == "i" and not has_blanks
+    fits_plink = g.ploidy == 2 and g.has_whole_calls and not has_blanks
     genotypes = [folder / f"training.{suffix}" for suffix in (("bed", "bim", "fam") if fits_plink else ("vcf.gz",))]
     phenotypes, test_list = folder / "training_phenotypes.tsv", folder / "test_samples.txt"
     _refuse_existing([*genotypes, phenotypes, test_list])

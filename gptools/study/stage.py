@@ -6,11 +6,12 @@ from dataclasses import dataclass, field, replace
 from os import PathLike
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 import gptools
 from gptools.errors import InputError
-from gptools.genotypes import positions_in
+from gptools.genotypes import Genotypes
 from gptools.study import results
 from gptools.study.findings import Findings
 from gptools.study.inputs import Study
@@ -65,11 +66,14 @@ class Stage:
             seed=p.seed,
         )
 
-    def keep_dataset(self, data: Dataset, fill: pd.Series) -> None:
-        """Hand the trait to later stages. `fill` covers every marker that passed the filters, thinned out or not."""
-        rows = positions_in(self.study.genotypes.markers.index, fill.index)
-        thinned = positions_in(data.genotypes.markers.index, fill.index) >= 0
-        self.keep("markers", pd.DataFrame({"row": rows, "fill": fill.to_numpy(), "kept_after_thinning": thinned}))
+    def keep_dataset(self, data: Dataset, unthinned: Genotypes) -> None:
+        """Hand the trait to later stages. `unthinned` is filled, and has every marker that passed the filters."""
+        if not data.genotypes.source is unthinned.source is self.study.genotypes.source:
+            raise InputError("Later stages read the study's own genotypes: keep views of `stage.study.genotypes`.")
+        thinned = np.isin(unthinned.rows, data.genotypes.rows, kind="table")
+        self.keep(
+            "markers", pd.DataFrame({"row": unthinned.rows, "fill": unthinned.fill, "kept_after_thinning": thinned})
+        )
         self.keep("split.tsv", data.samples)
         self.keep("covariates", data.covariates)
 

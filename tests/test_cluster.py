@@ -1,0 +1,105 @@
+"""Studies on a real Dask scheduler and worker processes, on loopback."""
+
+import json
+import os
+import signal
+import sys
+from types import SimpleNamespace
+
+import psutil
+import pytest
+from studies import all_ended, command, process, stall_gwas_once, started, tables, until, write_study
+
+pytest.importorskip("distributed")
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="The faults are POSIX signals.")
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    local, note = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"], tmp_path / "address"
+    processes = [started("scheduler", *local, "--port", 0, "--scheduler-file", note, module="dask")]
+    try:
+        address = json.loads(until(lambda: note.exists() and note.read_text()))["address"]
+        options = [*local, "--nthreads", 1, "--no-nanny", "--local-directory", tmp_path]
+        processes += [started("worker", address, *options, module="dask") for _ in range(2)]
+        yield SimpleNamespace(address=address, scheduler=processes[0], workers=processes[1:])
+    finally:
+        for one in processes:
+            one.poll() is None and one.kill()
+            one.communicate()
+
+
+def test_a_killed_worker_loses_nothing_and_results_equal_the_local_run(tmp_path, cluster):
+    here, there = (write_study(tmp_path / name, traits=["Yield", "Rust"]) for name in ("here", "there"))
+    stalled = stall_gwas_once(there)
+    run = started("run", there, "--stages", "select,predict", "--scheduler", cluster.address)
+    kernel, child = stalled()
+    assert kernel.parent() in cluster.workers
+    kernel.parent().kill()
+    output = run.communicate(timeout=600)[0]
+    assert run.returncode == 0, output
+    assert all_ended([kernel, child])
+
+    assert process("run", here, "--stages", "select,predict").returncode == 0
+    assert tables(there.parent / "out") == tables(here.parent / "out")
+    assert len(tables(here.parent / "out")) > 15
+    assert cluster.address not in (there.parent / "out/Yield/report.html").read_text(encoding="utf-8")
+    assert "done in" not in process("run", there, "--stages", "select,predict").stdout
+
+
+@pytest.mark.parametrize("victim", ["run", "scheduler"])
+def test_workers_end_their_kernels_when_the_run_is_over(tmp_path, cluster, victim):
+    study = write_study(tmp_path, traits=["Yield"], cluster={"scheduler": cluster.address})
+    stalled = stall_gwas_once(study)
+    run = started(
+        "run", study, "--stages", "gwas", env=os.environ | {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "5s"}
+    )
+    family = stalled()
+    (run if victim == "run" else cluster.scheduler).send_signal(signal.SIGKILL)
+    output = run.communicate(timeout=120)[0]
+    assert victim == "run" or (run.returncode, "FAILED in gwas. The cluster" in output) == (1, True), output
+    assert all_ended(family)
+
+
+def test_slurm_jobs_are_submitted_and_cancelled(tmp_path, undisturbed):
+    """sbatch and scancel are stand-ins that run the job's script here."""
+    programs = {
+        "sbatch": f"""
+            if [ "$1" = --test-only ]; then grep -q -- "-p short" || {{ echo "invalid partition" >&2; exit 1; }}; exit; fi
+            cp "$1" "{tmp_path}/job.sh"
+            "{sys.executable}" -c "import os, sys; os.setsid(); os.execvp('bash', sys.argv[1:])" bash "{tmp_path}/job.sh" >"{tmp_path}/job.log" 2>&1 &
+            echo $! | tee "{tmp_path}/job"
+            """,  # noqa: E501
+        "scancel": 'kill -KILL -- "-$1"; true',
+    }
+    for name, script in programs.items():
+        (tmp_path / name).write_text(f"#!/usr/bin/env bash\n{script}")
+        (tmp_path / name).chmod(0o755)
+    environment = os.environ | {
+        "PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}",
+        "HOME": str(tmp_path),
+        "DASK_JOBQUEUE__SLURM__SCHEDULER_OPTIONS": "{'host': '127.0.0.1'}",
+        "DASK_JOBQUEUE__SLURM__JOB_EXTRA_DIRECTIVES": "['--qos=breeding']",
+    }
+
+    def run(queue):
+        study = write_study(
+            tmp_path / "a study", traits=["Yield"], cluster={"slurm_jobs": 1, "cores": 2, "queue": queue}
+        )
+        return process("run", study, "--stages", "gwas", env=environment, timeout=300)
+
+    assert "SLURM refuses the job: invalid partition" in run("long").stdout
+    result = run("short")
+    assert (result.returncode, "Traceback" in result.stdout) == (0, False), result.stdout
+    assert tables(tmp_path / "a study/out") == undisturbed
+    script = (tmp_path / "job.sh").read_text()
+    assert all(part in script for part in ("--cpus-per-task=2", "--nthreads 1", "tls://127.0.0.1", "--qos=breeding"))
+    assert all_ended([one for one in psutil.process_iter() if one.pid == int((tmp_path / "job").read_text())])
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [({"scheduler": "tcp://127.0.0.1:1", "slurm_jobs": 2}, "not both"), ({"queue": "a\nrm x"}, "cluster.queue")],
+)
+def test_faulty_settings_are_named(tmp_path, settings, message):
+    assert message in command("run", write_study(tmp_path, cluster=settings)).output
