@@ -21,9 +21,9 @@ def run(stem: Path, stages: str, **settings: object) -> dict[str, object]:
     with tempfile.TemporaryDirectory(dir=stem.parent) as scratch:
         study = write_study(Path(scratch), stem, **ONLY_GBLUP, **settings)
         usage, opened = gptools_command("run", study, "--stages", stages), Study.open(study)
-        specs = with_needs(stages.split(","))
-        plan = memory.local_plan(opened, specs, 1, cores())
-        each = max(memory.stage_bytes(opened, spec, plan.most_cores // plan.slots or 1) for spec in specs)
+        workload = memory.Workload(opened, with_needs(stages.split(",")), opened.traits)
+        plan = workload.local_plan(cores())
+        each = workload.most_bytes(plan.most_cores // plan.slots or 1)
         size = "{:,} x {:,}".format(*opened.genotypes.shape)
     by_stage = {name: int(seconds) for name, seconds in re.findall(r"(\w+) done in (\d+) s", usage.output)}
     estimate = (memory.RUNNER + plan.slots * each) / memory.GB

@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numba
 import numpy as np
@@ -39,6 +40,16 @@ class DiskCalls:
                 file.seek(self.offset + (number * self.shape[1] + start) * block.itemsize)
                 file.readinto(row.data)
         return block
+
+
+class _Spooled(DiskCalls):
+    """Its file lasts only as long as it does, so a pickle must carry the calls themselves."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return np.asarray, (np.fromfile(self.path, self.dtype).reshape(self.shape),)
+
+    def __deepcopy__(self, memo: Any) -> "_Spooled":
+        return self
 
 
 @dataclass(frozen=True)
@@ -107,7 +118,7 @@ def spool(blocks: Iterable[np.ndarray], n_columns: int) -> Calls:
                 written = (np.fromfile(file, dtype, n * n_columns).reshape(n, n_columns) for n, dtype in layout)
                 widened = (np.where(block == ABSENT, np.float32("nan"), block) for block in written)
                 return spool(widened, n_columns)
-        calls = DiskCalls(path, (sum(n for n, _ in layout), n_columns), dtypes.pop())
+        calls = _Spooled(path, (sum(n for n, _ in layout), n_columns), dtypes.pop())
         if path.stat().st_size <= IN_MEMORY_BYTES:
             return np.fromfile(path, calls.dtype).reshape(calls.shape)
         weakref.finalize(calls, _remove_own, path, os.getpid())

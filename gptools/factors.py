@@ -42,7 +42,11 @@ class Banded:
 
     def __init__(self, matrix: np.ndarray, scale: np.ndarray) -> None:
         n = len(matrix)
-        self._strips = [matrix[rows, : rows.stop] * scale[: rows.stop] * scale[rows, None] for rows in _strip_rows(n)]
+        self._strips = [
+            np.multiply(matrix[rows, : rows.stop], scale[: rows.stop], order="C") for rows in _strip_rows(n)
+        ]
+        for rows, strip in zip(_strip_rows(n), self._strips, strict=True):
+            strip *= scale[rows, None]
         self._mixes: list[np.ndarray] = []
         self.band = np.zeros((BAND + 1, n))
         for start in range(0, n, BAND):

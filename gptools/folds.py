@@ -16,6 +16,8 @@ def draw_folds(n: int, folds: int, *, groups: Any = None, seed: Any = 1) -> np.n
     """
     unit = group_numbers(n, groups)
     sizes = np.bincount(unit)
+    if folds < 2:
+        raise InputError(f"There must be at least 2 folds, not {folds}.")
     if len(sizes) < folds:
         what = "samples" if groups is None else "groups"
         raise InputError(

@@ -146,6 +146,8 @@ class Genotypes:
     def filled(self, values: ArrayLike | None = None) -> Genotypes:
         """A view without missing calls. With no `values` it keeps the fill it has, or takes these samples' means."""
         if values is not None:
+            if np.shape(values) != (len(self.markers),):
+                raise InputError(f"These genotypes have {len(self.markers):,} markers, not {np.size(values):,}.")
             return self if values is self.fill else replace(self, fill=np.asarray(values, np.float32), pool=None)
         return self if self.fill is not None else self.but(fill=self.means.astype(np.float32))
 
@@ -194,6 +196,8 @@ class Genotypes:
         """For each sample, the sum over markers of its dosage times `effects` (markers, or markers x k)."""
         if effects.ndim > 1:
             return np.column_stack([self.sample_sums(column) for column in effects.T])
+        if len(effects) != len(self.markers):
+            raise InputError(f"There are {len(effects):,} effects for {len(self.markers):,} markers.")
         effects = np.ascontiguousarray(effects, float)
 
         def sums(block: slice) -> np.ndarray:

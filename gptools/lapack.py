@@ -41,4 +41,5 @@ def multiply_by_lower(rows: np.ndarray, lower: np.ndarray) -> None:
 
 
 def _rows(matrix: np.ndarray) -> tuple[np.ndarray, int]:
+    assert matrix.strides[1] == matrix.itemsize or min(matrix.shape) <= 1
     return matrix, max(matrix.strides[0] // matrix.itemsize, matrix.shape[1])

@@ -10,6 +10,7 @@ from typing import Any
 import numba
 import numpy as np
 
+from gptools.errors import InputError
 from gptools.genotypes import Genotypes
 from gptools.lanes import LANES, count_bits, load, repeat, store
 from gptools.parallel import parallel_map
@@ -26,6 +27,10 @@ def centred_products(reference: Genotypes, g: Genotypes | None = None) -> np.nda
     Both are filled, and hold the same markers.
     """
     own, g = g is None, reference if g is None else g
+    if len(g.markers) != len(reference.markers):
+        raise InputError(f"These genotypes have {len(g.markers):,} markers, not {len(reference.markers):,}.")
+    if not len(g) or not len(reference):
+        return np.zeros((len(g), len(reference)))
     counted = _mostly_whole(reference) and (own or _mostly_whole(g))
     blocks = max(reference.blocks(), g.blocks(), key=len)
     tasks = [

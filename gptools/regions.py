@@ -121,9 +121,9 @@ def reduced_markers(markers: pd.DataFrame, importance: pd.DataFrame, *, top: int
     for chrom, place in best[["chrom", "pos"]].dropna().itertuples(index=False):
         on = chromosomes[chrom]
         distance[on] = np.fmin(distance[on], np.abs(pos[on] - place))
-    distance[positions_in(markers.index, pd.Index(best["marker"]))] = -1
-    gain, gains = np.zeros(len(markers)), importance.groupby("marker")["gain"].max()
-    gain[positions_in(markers.index, gains.index)] = gains
+    distance[positions_in(pd.Index(best["marker"]), markers.index) >= 0] = -1
+    gains = importance.groupby("marker")["gain"].max()
+    gain = np.append(gains, 0)[positions_in(gains.index, markers.index)]
     count = max(round(share * len(markers)), best["marker"].nunique(), 1)
     return markers.index[np.sort(np.lexsort((-gain, distance))[:count])]
 

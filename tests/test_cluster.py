@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import sys
 from types import SimpleNamespace
 
@@ -30,9 +29,11 @@ def cluster(tmp_path):
 
 
 def test_a_killed_worker_loses_nothing_and_results_equal_the_local_run(tmp_path, cluster):
-    here, there = (write_study(tmp_path / name, traits=["Yield", "Rust"]) for name in ("here", "there"))
+    here, there = (
+        write_study(tmp_path / name, traits=["Yield", "Rust"], compare={"models": "rf"}) for name in ("here", "there")
+    )
     stalled = stall_gwas_once(there)
-    run = started("run", there, "--stages", "select,predict", "--scheduler", cluster.address)
+    run = started("run", there, "--stages", "gwas,predict", "--scheduler", cluster.address)
     kernel, child = stalled()
     assert kernel.parent() in cluster.workers
     kernel.parent().kill()
@@ -40,11 +41,11 @@ def test_a_killed_worker_loses_nothing_and_results_equal_the_local_run(tmp_path,
     assert run.returncode == 0, output
     assert all_ended([kernel, child])
 
-    assert process("run", here, "--stages", "select,predict").returncode == 0
+    assert process("run", here, "--stages", "gwas,predict").returncode == 0
     assert tables(there.parent / "out") == tables(here.parent / "out")
-    assert len(tables(here.parent / "out")) > 15
+    assert len(tables(here.parent / "out")) > 12
     assert cluster.address not in (there.parent / "out/Yield/report.html").read_text(encoding="utf-8")
-    assert "done in" not in process("run", there, "--stages", "select,predict").stdout
+    assert "done in" not in process("run", there, "--stages", "gwas,predict").stdout
 
 
 @pytest.mark.parametrize("victim", ["run", "scheduler"])
@@ -55,7 +56,7 @@ def test_workers_end_their_kernels_when_the_run_is_over(tmp_path, cluster, victi
         "run", study, "--stages", "gwas", env=os.environ | {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "5s"}
     )
     family = stalled()
-    (run if victim == "run" else cluster.scheduler).send_signal(signal.SIGKILL)
+    (run if victim == "run" else cluster.scheduler).kill()
     output = run.communicate(timeout=120)[0]
     assert victim == "run" or (run.returncode, "FAILED in gwas. The cluster" in output) == (1, True), output
     assert all_ended(family)

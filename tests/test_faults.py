@@ -51,6 +51,17 @@ def test_a_stopped_run_or_kernel(tmp_path, undisturbed, victim, blow, status, me
     assert_resumes(study, undisturbed)
 
 
+def test_an_interrupt_leaves_the_reports_of_later_traits_alone(tmp_path):
+    study = write_study(tmp_path, traits=["Yield", "Rust"])
+    process("run", study, "--stages", "preprocess", "--trait", "Rust")
+    before, stalled = (tmp_path / "out/Rust/report.html").read_bytes(), stall_gwas_once(study)
+    run = started("run", study, "--stages", "gwas", env=os.environ | {"GPTOOLS_CORES": "1"})
+    stalled()
+    run.terminate()
+    run.communicate(timeout=60)
+    assert (tmp_path / "out/Rust/report.html").read_bytes() == before
+
+
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="There is no full device to write to.")  # noqa: PTH110
 def test_a_full_disk_stops_the_run_in_the_middle_of_a_result(tmp_path, undisturbed):
     study, full = write_study(tmp_path, traits=["Yield"]), tmp_path / "full"
@@ -76,7 +87,7 @@ def test_an_edited_notebook_leaves_no_trace_in_later_ones(tmp_path, undisturbed)
 
 
 def test_work_that_cannot_fit_is_refused_before_it_starts(tmp_path):
-    study = write_study(tmp_path, memory=1.3)
+    study = write_study(tmp_path, memory=1.3, compare={"models": "dnn"})
     for verb in ("check", "run"):
         result = command(verb, study)
         assert result.exit_code == 1
@@ -91,7 +102,7 @@ def test_a_large_study_gets_fewer_notebooks_and_cores_or_advice(tmp_path):
     path = write_study(tmp_path, simulate.trait(g).phenotype.rename("y"), genotypes="many.bed", groups=None)
 
     def plan(gigabytes):
-        return memory.local_plan(Study.open(path, {"memory": gigabytes}), [STAGES["compare"]], 10, 16)
+        return memory.Workload(Study.open(path, {"memory": gigabytes}), [STAGES["compare"]], ["y"] * 10).local_plan(16)
 
     ample, tight = plan(1000), plan(14)
     assert (ample.slots, ample.most_cores) == (10, 16)

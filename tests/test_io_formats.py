@@ -114,10 +114,12 @@ def test_a_large_file_streams_through_disk_to_the_same_result(tmp_path, monkeypa
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     g = random_genotypes(1, 12, 2100 if kind == "columns" else 70)
     read = io.read_genotypes(write(g, kind, tmp_path, "\r\n"))
-    assert_same(pickle.loads(pickle.dumps(read)), g)
+    assert_same(read, g)
+    pickled = pickle.dumps(read)
     assert list(tmp_path.glob("*.calls")) == [read.source.path]
     del read
     assert not list(tmp_path.glob("*.calls"))
+    assert_same(pickle.loads(pickled), g)
 
 
 @pytest.mark.parametrize("kind", FORMATS)

@@ -82,7 +82,7 @@ def test_large_matrices_are_factored_like_small_ones(n, monkeypatch):
     small = reml.fit_kernel(kernel, y, np.ones((n, 1)), weight)
     for name, value in {"MOST_FOR_TRIDIAGONAL": 0, "BAND": 8, "STRIP_ROWS": 24}.items():
         monkeypatch.setattr(factors, name, value)
-    large = reml.fit_kernel(kernel, y, np.ones((n, 1)), weight)
+    large = reml.fit_kernel(np.asfortranarray(kernel), y, np.ones((n, 1)), weight)
     assert large.log_likelihood == pytest.approx(small.log_likelihood, abs=1e-4)
     assert_allclose(kernel @ large.coefficients, kernel @ small.coefficients, atol=1e-4)
 

@@ -82,8 +82,9 @@ def test_shap_values_add_up_to_the_prediction(predictor):
 
 
 @pytest.mark.parametrize("kind", models.KINDS)
-def test_models_of_format_1_still_predict_the_same(kind):
-    folder = every_model.FIXTURES / "format_1"
+@pytest.mark.parametrize("version", range(1, models.storage.FORMAT_VERSION + 1))
+def test_models_of_every_format_still_predict_the_same(version, kind):
+    folder = every_model.FIXTURES / f"format_{version}"
     found = Predictor.load(folder / kind).predict(io.read_genotypes(folder / "simulated_lines.vcf")).table
     pd.testing.assert_frame_equal(found, pd.read_csv(folder / f"{kind}.tsv", sep="\t"), check_dtype=False, atol=1e-4)
 

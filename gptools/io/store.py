@@ -1,6 +1,7 @@
 """Calls as the readers gather them, and the store that a study parses once."""
 
 import json
+import mmap
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from pathlib import Path
 import numba
 import numpy as np
 import pandas as pd
-from pyarrow import feather
+import pyarrow as pa
 
 from gptools.calls import ABSENT, DiskCalls, PackedCalls, can_be_packed, pack, spool
 from gptools.errors import InputError
@@ -105,7 +106,7 @@ def open_genotypes(folder: str | os.PathLike[str]) -> Genotypes:
     folder = Path(folder).resolve()
     try:
         facts = json.loads((folder / "genotypes.json").read_text(encoding="utf-8"))
-        markers = feather.read_table(folder / "markers.arrow", memory_map=True).to_pandas().set_index("marker")
+        markers = _mapped_table(folder / "markers.arrow")
         calls = DiskCalls(folder / "calls.bin", (len(markers), facts["width"]), facts["dtype"])
         size = len(markers) * facts["width"] * np.dtype(calls.dtype).itemsize
         if facts["version"] != VERSION or calls.path.stat().st_size != size:
@@ -115,3 +116,13 @@ def open_genotypes(folder: str | os.PathLike[str]) -> Genotypes:
     samples = pd.Index(facts["samples"], dtype="str", name="sample")
     source: Calls = PackedCalls(calls, len(samples)) if calls.dtype == "uint8" else calls
     return Genotypes(source, samples, markers, facts["ploidy"], facts["notes"])
+
+
+def _mapped_table(path: Path) -> pd.DataFrame:
+    """A table that takes memory only for the parts that are read."""
+    with path.open("rb") as file:
+        mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    table = pa.ipc.open_file(pa.py_buffer(mapping)).read_pandas().set_index("marker")
+    if hasattr(mmap, "MADV_DONTNEED"):  # Opening it has touched every column.
+        mapping.madvise(mmap.MADV_DONTNEED)
+    return table

@@ -24,16 +24,19 @@ def screen_markers(training: Training, count: int | None, *, classes: bool = Fal
         raise InputError(f"max_markers must be at least 1, or None for all markers, not {count}.")
     if count is None or count >= len(g.markers):
         return np.arange(len(g.markers))
-    strength = _association(training, classes)
-    by_strength = np.argsort(-strength, axis=0, kind="stable").ravel()  # Each class's best, then its second, ...
-    ranked = pd.unique(by_strength[: count * strength.shape[1]])
-    n_varying = np.count_nonzero(strength[:, 0] >= 0)
-    if n_varying <= count:
-        return np.sort(ranked[:count])
+    ranked, varies = _strongest(_association(training, classes), count)
+    if varies.sum() <= count:
+        return np.sort(ranked)
     associated, order = ranked[: int(np.ceil(ASSOCIATED_SHARE * count))], genome_order(g.markers)
-    others, room = order[(strength[order, 0] >= 0) & ~np.isin(order, associated)], count - len(associated)
+    varies[associated] = False
+    others, room = order[varies[order]], count - len(associated)
     spread = others[(2 * np.arange(room) + 1) * len(others) // max(1, 2 * room)]
     return np.sort(np.concatenate([associated, spread]))
+
+
+def _strongest(strength: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The first `count` of each class's best, then its second, and so on; and a mask of the markers that vary."""
+    return pd.unique(np.argsort(-strength, axis=0, kind="stable")[:count].ravel())[:count], strength[:, 0] >= 0
 
 
 def _association(training: Training, classes: bool) -> np.ndarray:

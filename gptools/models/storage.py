@@ -1,5 +1,6 @@
 """A fitted model as a folder of `manifest.json` and `weights.npz`. Loading it runs no code from the folder."""
 
+import errno
 import hashlib
 import json
 import zipfile
@@ -26,7 +27,7 @@ from gptools.models.base import GenomicModel
 from gptools.models.weights import read_calls, write_weights
 
 FORMAT = "gptools-model"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Version 1 is version 2 without packed calls.
 MANIFEST, WEIGHTS = "manifest.json", "weights.npz"
 MARKERS_AT_ONCE = 100_000
 
@@ -48,7 +49,7 @@ def save_model(
         raise InputError(f"{folder} holds something other than a saved model. Choose another folder.")
     arrays: dict[str, Any] = {}
     table = model.markers_.assign(fill=np.asarray(model.fill_, float)).reset_index()
-    markers = list(_markers_json({name: pa.array(column) for name, column in table.items()}))
+    markers = {name: pa.array(column) for name, column in table.items()}
     manifest = {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
@@ -61,10 +62,11 @@ def save_model(
     with atomic(folder) as draft:
         draft.mkdir()
         write_weights(arrays, draft / WEIGHTS)
-        manifest["checksum"] = _checksum(manifest, markers, draft)
-        entries = [f"{json.dumps(key)}: {json.dumps(value)},\n" for key, value in manifest.items()]
         with (draft / MANIFEST).open("w", encoding="utf-8", newline="\n") as file:
-            file.writelines(["{\n", *entries, '"markers": ', *markers, "\n}\n"])
+            file.writelines(["{\n", *(f"{json.dumps(key)}: {json.dumps(value)},\n" for key, value in manifest.items())])
+            file.write('"markers": ')
+            written = (piece for piece in _markers_json(markers) if file.write(piece))
+            file.write(f',\n"checksum": "{_checksum(manifest, written, draft)}"\n}}\n')
 
 
 def load_model(folder: str | PathLike[str]) -> GenomicModel:
@@ -93,6 +95,8 @@ def load_model(folder: str | PathLike[str]) -> GenomicModel:
     except InputError:
         raise
     except (OSError, ValueError, LookupError, TypeError, AttributeError, zipfile.BadZipFile) as error:
+        if isinstance(error, OSError) and error.errno == errno.ENOSPC:  # Its genotypes go to a temporary file.
+            raise
         raise InputError(f"The model in {folder} is damaged ({error}). Copy the folder again, whole.") from None
     return model
 

@@ -12,7 +12,7 @@ from gptools.genotypes import chromosome_order
 from gptools.study.estimate import time_notice
 from gptools.study.inputs import Study
 from gptools.study.markers import imported_gwas, listed_markers, study_genes
-from gptools.study.memory import memory_notice
+from gptools.study.memory import GB, Workload
 from gptools.study.phenotypes import trait_phenotypes
 from gptools.study.results import index_shelf, trait_shelf
 from gptools.study.stages import STAGES, StageSpec
@@ -81,7 +81,10 @@ def describe_study(study: Study, faults: list[str]) -> Iterator[str]:
         except InputError as error:
             faults.append(trait)
             yield f"  {trait}: FAULT. {error}"
-    yield "\n" + memory_notice(study)
+    workload = Workload(study, list(STAGES.values()), study.traits)
+    yield f"\nThe largest stage takes about {workload.most_bytes(1) / GB:,.1f} GB of memory on one core."
+    if not p.cluster.wanted:
+        workload.local_plan(1)  # Refuses what this machine cannot hold.
     if p.model_settings == "paper":
         yield "\n" + time_notice(study, len(study.traits), STAGES)
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import dask
 import distributed
@@ -17,34 +18,39 @@ import distributed
 from gptools.errors import InputError
 from gptools.study.execute import Job, Kernel, NotebookError
 from gptools.study.fingerprints import code_digest
-from gptools.study.inputs import Study
 from gptools.study.machines import Machines
-from gptools.study.memory import GB, Plan, fitting_cores, stage_bytes
-from gptools.study.stages import StageSpec
+from gptools.study.memory import GB, Plan, Workload
+from gptools.study.parameters import Cluster
 
 WORKER_BYTES = GB / 2  # The Dask worker itself, beside its kernel
+MARGIN = 1.25  # Over the estimate: SLURM ends a job that takes more than it asked for.
 
 
 @contextmanager
-def dask_workers(study: Study, specs: list[StageSpec], n_traits: int) -> Iterator[Machines]:
-    settings, stated = study.parameters.cluster, study.parameters.memory
-    cores = fitting_cores(study, specs, settings.cores, stated * GB if stated else math.inf)
-    needed = max(stage_bytes(study, spec, cores) for spec in specs)
+def dask_workers(workload: Workload) -> Iterator[Machines]:
+    study = workload.study
+    settings, stated = study.parameters.cluster, (study.parameters.memory or 0) * GB
+    cores, waiting = workload.fitting_cores(settings.cores, stated or math.inf), "Waiting for a Dask worker."
     with ExitStack() as stack:
         if settings.scheduler:
             client = stack.enter_context(_connected(settings.scheduler))
-            limits = [worker["memory_limit"] for worker in client.scheduler_info(n_workers=-1)["workers"].values()]
-            if limits and all(limits) and not stated:
-                cores = fitting_cores(study, specs, cores, max(limits))
         else:
-            cluster = stack.enter_context(_slurm_cluster(study, cores, (stated * GB if stated else 1.25 * needed)))
+            logs, memory = study.internal.absolute() / "slurm", stated or MARGIN * workload.most_bytes(cores)
+            cluster = stack.enter_context(_slurm_cluster(settings, cores, memory, logs))
             client = stack.enter_context(distributed.Client(cluster, set_as_default=False))
-        slots = n_traits * len(specs)  # The scheduler queues what its workers have no room for.
-        code = code_digest()
-        yield Machines(
-            Plan(slots, slots * cores, cores, side_by_side=True, share_kernels=False),
-            lambda job: _Submitted(client.submit(_run, job, code, pure=False)),
-        )
+            waiting = f"Waiting for a SLURM job. If one starts and nothing happens, see its log in {logs}"
+        if not (workers := client.scheduler_info(n_workers=-1)["workers"].values()):
+            print(waiting, flush=True)
+        elif not stated:  # Each of a worker's threads may run a notebook.
+            shares = [(worker["memory_limit"] or math.inf) / worker["nthreads"] for worker in workers]
+            cores = workload.fitting_cores(cores, min(shares))
+
+        def submit(job: Job) -> _Submitted:
+            with _cluster_faults():
+                return _Submitted(client.submit(_run, job, code_digest(), pure=False))
+
+        slots = len(workload.traits) * len(workload.specs)  # The scheduler queues what its workers have no room for.
+        yield Machines(Plan(slots, slots * cores, cores, side_by_side=True, share_kernels=False), submit)
 
 
 @dataclass(frozen=True)
@@ -55,16 +61,20 @@ class _Submitted:
         return self.future.done()
 
     def result(self) -> None:
-        try:
+        with _cluster_faults():
             self.future.result()
-        except (InputError, NotebookError, OSError):
-            raise
-        except distributed.KilledWorker:
-            raise NotebookError("Every worker that took it died, most often for lack of memory or time.") from None
-        except BaseException as error:  # Dask's cancellation is no Exception.
-            if isinstance(error, KeyboardInterrupt):
-                raise
-            raise NotebookError(f"The cluster could not run it ({type(error).__name__}: {error}).") from None
+
+
+@contextmanager
+def _cluster_faults() -> Iterator[None]:
+    try:
+        yield
+    except (InputError, NotebookError):
+        raise
+    except distributed.KilledWorker:
+        raise NotebookError("Every worker that took it died, most often for lack of memory or time.") from None
+    except Exception as error:
+        raise NotebookError(f"The cluster could not run it ({type(error).__name__}: {error}).") from None
 
 
 def _run(job: Job, code: str) -> None:
@@ -96,14 +106,16 @@ def _connected(address: str) -> distributed.Client:
 
 
 @contextmanager
-def _slurm_cluster(study: Study, cores: int, memory: float) -> Iterator[distributed.SpecCluster]:
+def _slurm_cluster(settings: Cluster, cores: int, memory: float, logs: Path) -> Iterator[distributed.SpecCluster]:
     """Jobs of one notebook at a time. TLS keeps the cluster's other users from sending them work."""
     from dask_jobqueue import SLURMCluster
 
-    settings, logs = study.parameters.cluster, study.internal.absolute() / "slurm"
+    def own(name: str) -> Any:
+        """The site's setting, which an argument would replace."""
+        return dask.config.get(f"jobqueue.slurm.{name}")
+
     logs.mkdir(exist_ok=True)
     log_file = shlex.quote(f"{str(logs).replace('%', '%%')}/%j.log")
-    own = dask.config.get("jobqueue.slurm")  # The site's own settings, which an argument would replace
     with (
         tempfile.TemporaryDirectory(prefix=".gptools-", dir=Path.home()) as keys,
         SLURMCluster(
@@ -115,12 +127,12 @@ def _slurm_cluster(study: Study, cores: int, memory: float) -> Iterator[distribu
             account=settings.account,
             walltime=settings.walltime,
             job_name="gptools",
-            job_extra_directives=[f"--output={log_file}", *(own["job-extra-directives"] or ())],
+            job_extra_directives=[f"--output={log_file}", *(own("job-extra-directives") or ())],
             python=shlex.quote(sys.executable),
-            worker_extra_args=["--no-dashboard", *(own["worker-extra-args"] or ())],
+            worker_extra_args=["--no-dashboard", *(own("worker-extra-args") or ())],
             security=True,
             shared_temp_directory=keys,
-            scheduler_options={"dashboard": False, "dashboard_address": "127.0.0.1:0", **own["scheduler-options"]},
+            scheduler_options={"dashboard": False, "dashboard_address": "127.0.0.1:0", **own("scheduler-options")},
         ) as cluster,
     ):
         _check_job(cluster.job_script())

@@ -76,7 +76,12 @@ class Study:
 
     @cached
     def genotypes(self) -> Genotypes:
-        """As read, before any filter. They are parsed once, and kept on disk for every trait and notebook."""
+        """As read, before any filter."""
+        return io.open_genotypes(self.store)
+
+    @cached
+    def store(self) -> Path:
+        """Where the genotypes are kept for every trait and notebook, once they are parsed."""
         p = self.parameters
 
         def parse(folder: Path) -> None:
@@ -86,7 +91,7 @@ class Study:
             pa.default_memory_pool().release_unused()  # The run goes on for hours beside its kernels.
 
         self.hashes([p.phenotypes])
-        return io.open_genotypes(self._once("genotypes", parse, self.genotype_hashes, p.ploidy, p.coding))
+        return self._once("genotypes", parse, self.genotype_hashes, p.ploidy, p.coding)
 
     @cached
     def records(self) -> pd.DataFrame:
@@ -175,19 +180,19 @@ class Study:
         """Near-identical pairs among the phenotyped samples."""
 
         def find(path: Path) -> None:
-            gptools.split.near_identical(self.genotypes.select(samples=self.phenotyped)).to_parquet(path)
+            gptools.split.near_identical(self.genotypes.select(samples=self._phenotyped)).to_parquet(path)
 
         p = self.parameters
-        return pd.read_parquet(self._once("twins", find, self.genotype_hashes, p.ploidy, p.coding, [*self.phenotyped]))
+        return pd.read_parquet(self._once("twins", find, self.genotype_hashes, p.ploidy, p.coding, [*self._phenotyped]))
 
     @cached
     def split(self) -> pd.DataFrame:
         """The one split and fold assignment, of which each trait takes its subset."""
         p = self.parameters
-        if p.test_samples and not self.phenotyped.isin(self.test_list[0]).any():
+        if p.test_samples and not self._phenotyped.isin(self.test_list[0]).any():
             raise InputError(f"{p.test_samples.name} names no sample that has both genotypes and a phenotype.")
         return gptools.split.draw_split(
-            self.phenotyped,
+            self._phenotyped,
             groups=self.groups,
             twins=self.twins,
             test_samples=self.test_list[0] if p.test_samples else None,
@@ -197,7 +202,7 @@ class Study:
         )
 
     @cached
-    def phenotyped(self) -> pd.Index:
+    def _phenotyped(self) -> pd.Index:
         """The samples that have genotypes and a value of any trait."""
         values = self.records.drop(columns=self.parameters.design_columns)
         return self.match.matched[self.match.matched.isin(values.index[values.notna().any(axis=1)])].sort_values()

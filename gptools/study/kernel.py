@@ -13,6 +13,7 @@ def renew(environment: dict[str, str], folder: str) -> None:
     os.environ.update(environment)
     os.chdir(folder)
     get_ipython().reset(new_session=True)
+    gc.collect()
     gc.freeze()  # What is left belongs to libraries, and need not be searched for garbage again.
 
 

@@ -5,14 +5,13 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import Any
 
-from gptools.errors import InputError
+from gptools.errors import InputError, examples
 from gptools.parallel import cores
 from gptools.study.execute import Job, Kernel
-from gptools.study.inputs import Study
-from gptools.study.memory import Plan, local_plan
-from gptools.study.stages import StageSpec
+from gptools.study.memory import Plan, Workload
 
 
 @dataclass(frozen=True)
@@ -22,15 +21,19 @@ class Machines:
     """Starts a job, and gives a future with `done` and `result`."""
 
 
-def machines(study: Study, specs: list[StageSpec], n_traits: int) -> AbstractContextManager[Machines]:
+def machines(workload: Workload) -> AbstractContextManager[Machines]:
     """Work that cannot fit is refused here. On leaving, whatever still runs is ended."""
-    if not study.parameters.cluster.wanted:
-        return _this_machine(local_plan(study, specs, n_traits, cores()))
-    try:
-        from gptools.study.cluster import dask_workers
-    except ModuleNotFoundError as error:
-        raise InputError(f'A cluster needs {error.name}. In gptools\' folder, run: pip install ".[cluster]"') from None
-    return dask_workers(study, specs, n_traits)
+    if not workload.study.parameters.cluster.wanted:
+        return _this_machine(workload.local_plan(cores()))
+    needed = [
+        "distributed",
+        *(["dask_jobqueue", "cryptography"] if workload.study.parameters.cluster.slurm_jobs else []),
+    ]
+    if missing := [name for name in needed if not find_spec(name)]:
+        raise InputError(f"This cluster needs {examples(missing)}. Install gptools with its extra `cluster`.")
+    from gptools.study.cluster import dask_workers
+
+    return dask_workers(workload)
 
 
 @contextmanager

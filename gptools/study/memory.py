@@ -1,15 +1,16 @@
 """How much memory a stage will take, and so how many notebooks and cores a machine can keep busy."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import psutil
 
+from gptools._lazy import cached
 from gptools.errors import InputError
 from gptools.models.spectrum import MOST_CALLS
 from gptools.study.inputs import Study
-from gptools.study.stages import STAGES, StageSpec, with_needs
+from gptools.study.stages import StageSpec, with_needs
 
 GB = 1e9
 KERNEL, NETWORKS, RUNNER = 0.45 * GB, 0.7 * GB, 0.4 * GB
@@ -39,36 +40,55 @@ class Plan:
     share_kernels: bool
 
 
-def local_plan(study: Study, specs: list[StageSpec], n_traits: int, cores: int) -> Plan:
-    stated = study.parameters.memory
-    budget = (stated * GB if stated else machine_bytes()) - RUNNER
-    fitting_cores(study, specs, 1, budget)
-    least = max(stage_bytes(study, spec, 1) for spec in specs)
-    light = least < LIGHT
-    slots = min(cores, n_traits * (MOST_SIDE_BY_SIDE if light else 1), int(budget // least))
-    return Plan(slots, cores, fitting_cores(study, specs, cores, budget / slots), light, light)
+@dataclass(frozen=True, eq=False)
+class Workload:
+    """Some stages of a study, for some of its traits."""
 
+    study: Study
+    specs: list[StageSpec]
+    traits: list[str]
 
-def memory_notice(study: Study) -> str:
-    """The largest stage's estimate. A study that this machine cannot hold is an error."""
-    specs = list(STAGES.values())
-    if not study.parameters.cluster.wanted:
-        local_plan(study, specs, 1, 1)
-    return (
-        f"The largest stage takes about {max(stage_bytes(study, spec, 1) for spec in specs) / GB:,.1f} GB on one core."
-    )
+    @cached
+    def n_lines(self) -> int:
+        """Of the trait that has the most."""
+        records = self.study.records
+        measured = records[records.columns.intersection(self.traits)].notna().groupby(level=0).any()
+        return int(measured.loc[self.study.match.matched].sum().to_numpy().max(initial=0))
 
+    def stage_bytes(self, spec: StageSpec, cores: int) -> float:
+        return KERNEL + sum(_parts(self.study, self.n_lines, spec.name, cores).values())
 
-def fitting_cores(study: Study, specs: list[StageSpec], cores: int, budget: float) -> int:
-    """The most cores, up to `cores`, with which every stage stays within the budget. Each core holds a fit."""
-    for count in range(cores, 0, -1):
-        if all(stage_bytes(study, spec, count) <= budget for spec in specs):
-            return count
-    raise InputError(_refusal(study, specs, budget))
+    def most_bytes(self, cores: int) -> float:
+        return max(self.stage_bytes(spec, cores) for spec in self.specs)
 
+    def local_plan(self, cores: int) -> Plan:
+        stated = self.study.parameters.memory
+        budget = (stated * GB if stated else machine_bytes()) - RUNNER
+        least = self.most_bytes(self.fitting_cores(1, budget))
+        light = least < LIGHT
+        slots = min(cores, len(self.traits) * (MOST_SIDE_BY_SIDE if light else 1), int(budget // least))
+        return Plan(slots, cores, self.fitting_cores(cores, budget / slots), light, light)
 
-def stage_bytes(study: Study, spec: StageSpec, cores: int) -> float:
-    return KERNEL + sum(_parts(study, spec.name, cores).values())
+    def fitting_cores(self, cores: int, budget: float) -> int:
+        """The most cores, up to `cores`, with which every stage stays within the budget. Each core holds a fit."""
+        for count in range(cores, 0, -1):
+            if self.most_bytes(count) <= budget:
+                return count
+        raise InputError(self._refusal(budget))
+
+    def _refusal(self, budget: float) -> str:
+        worst = max(self.specs, key=lambda spec: self.stage_bytes(spec, 1))
+        parts = _parts(self.study, self.n_lines, worst.name, 1)
+        advice = max(parts, key=lambda text: parts[text])
+        names = [spec.name for spec in self.specs]
+        fitting = [name for name in names if replace(self, specs=with_needs([name])).most_bytes(1) <= budget]
+        return (
+            f"The {worst.name} stage needs about {self.most_bytes(1) / GB:,.1f} GB for {self.n_lines:,} lines and "
+            f"{len(self.study.genotypes.markers):,} markers, and {max(budget, 0) / GB:,.1f} GB are there for it. "
+            f"{advice}: that is {parts[advice] / GB:,.1f} GB of it. "
+            + (f"`--stages {','.join(fitting)}` would fit. " if fitting else "")
+            + "`memory` sets the limit."
+        )
 
 
 def machine_bytes() -> float:
@@ -84,9 +104,9 @@ def machine_bytes() -> float:
     return min(limits)
 
 
-def _parts(study: Study, stage: str, cores: int) -> dict[str, float]:
+def _parts(study: Study, n: int, stage: str, cores: int) -> dict[str, float]:
     """The bytes of each large thing in a stage, by the advice that would spare them. The factors are measured."""
-    p, n, m = study.parameters, len(study.phenotyped), len(study.genotypes.markers)
+    p, m = study.parameters, len(study.genotypes.markers)
     kept, fold = m / p.qc.keep_one_in, n * (1 - p.test_share)
     square, fits = 8 * fold**2, min(cores, p.folds + 1)
     section = "select" if stage == "select" else "compare"
@@ -115,19 +135,3 @@ def _parts(study: Study, stage: str, cores: int) -> dict[str, float]:
         advice = f"Lower `max_markers`, or leave trees and networks out of `{section}.models`"
         parts[advice] = networks * NETWORKS + cores * inputs * (16 * fold + networks * 10_000)
     return parts
-
-
-def _refusal(study: Study, specs: list[StageSpec], budget: float) -> str:
-    worst = max(specs, key=lambda spec: stage_bytes(study, spec, 1))
-    parts = _parts(study, worst.name, 1)
-    advice = max(parts, key=lambda text: parts[text])
-    fitting = [
-        spec.name for spec in specs if all(stage_bytes(study, need, 1) <= budget for need in with_needs([spec.name]))
-    ]
-    return (
-        f"The {worst.name} stage needs about {stage_bytes(study, worst, 1) / GB:,.1f} GB for {len(study.phenotyped):,} "
-        f"lines and {len(study.genotypes.markers):,} markers, and {max(budget, 0) / GB:,.1f} GB are there for it. "
-        f"{advice}: that is {parts[advice] / GB:,.1f} GB of it. "
-        + (f"`--stages {','.join(fitting)}` would fit. " if fitting else "")
-        + "`memory` sets the limit."
-    )

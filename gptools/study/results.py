@@ -39,9 +39,9 @@ class Result:
     @classmethod
     def read(cls, folder: Path) -> Result | None:
         # Listing the parent makes a network file system notice what another machine has just written.
-        if folder not in folder.parent.glob("*") or not (folder / RECORD).is_file():
+        record = folder in folder.parent.glob("*") and _read_json(folder / RECORD)
+        if not record:
             return None
-        record = json.loads((folder / RECORD).read_text(encoding="utf-8"))
         return cls(folder, **record | {"findings": Findings(**record["findings"])})
 
     def has_table(self, name: str) -> bool:
@@ -49,6 +49,14 @@ class Result:
 
     def table(self, name: str, columns: list[str] | None = None) -> pd.DataFrame:
         return pd.read_parquet(self.folder / TABLES / name, columns=columns)
+
+
+def _read_json(path: Path) -> Any:
+    """None if it is not there. Another stage of the run may remove its stale result at any moment."""
+    try:
+        return json.loads(path.read_bytes())
+    except FileNotFoundError:
+        return None
 
 
 def visible_files(folder: Path) -> dict[str, str]:
@@ -122,9 +130,9 @@ def batch_results(study: Study, trait: str) -> dict[str, Result]:
     current: dict[str, Result] = {}
     for name, spec in STAGES.items():
         result = Result.read(batch_folder(study, trait, name))
-        if result and (result.folder / EXECUTED).is_file() and holds(result, spec, study, trait, current):
-            ran = json.loads((result.folder / EXECUTED).read_bytes())["metadata"]["gptools"]["source"]
-            if ran == notebook_digest(spec.notebook_path(study)):
+        if result and holds(result, spec, study, trait, current):
+            ran = _read_json(result.folder / EXECUTED)
+            if ran and ran["metadata"]["gptools"]["source"] == notebook_digest(spec.notebook_path(study)):
                 current[name] = result
     return current
 

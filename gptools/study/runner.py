@@ -25,6 +25,7 @@ from gptools.study.estimate import time_notice
 from gptools.study.execute import Job, NotebookError
 from gptools.study.inputs import Study
 from gptools.study.machines import Machines, machines
+from gptools.study.memory import Workload
 from gptools.study.stage import BATCH_VARIABLE
 from gptools.study.stages import STAGES, StageSpec, packaged, with_needs
 
@@ -41,7 +42,7 @@ def run_study(study: Study, *, traits: Iterable[str] = (), stages: Iterable[str]
         chosen = list(dict.fromkeys(study.trait_named(name) for name in traits)) or study.traits
         run = _Run(study, [_Trait(name, list(specs)) for name in chosen], scratch)
         try:
-            with machines(study, specs, len(chosen)) as available:
+            with machines(Workload(study, specs, chosen)) as available:
                 _ = study.traits, study.split  # Settled once, before any trait: a fault in them stops all.
                 refuse_results_as_inputs(study, chosen)
                 if study.parameters.model_settings == "paper":
@@ -122,7 +123,7 @@ class _Run:
     def wind_up(self) -> None:
         """Show what was finished, however the run ended."""
         if self.begun:
-            for trait in list(self.unfinished):
+            for trait in [one for one in self.unfinished if one.started]:
                 trait.causes = {"": self.stopped_by or INTERRUPTED}
                 self._conclude(trait)
             report.publish_index(self.study, self.names, self.failures)

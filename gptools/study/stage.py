@@ -50,7 +50,10 @@ class Stage:
         """The trait as preprocessing left it."""
         markers = self.table("markers")
         markers = markers[markers["kept_after_thinning"]] if thinned else markers
-        genotypes = self.study.genotypes.take(markers=markers["row"].to_numpy()).filled(markers["fill"])
+        # Opened anew, so that the names of all markers do not stay in memory beside those of the usable ones.
+        genotypes = (
+            gptools.io.open_genotypes(self.study.store).take(markers=markers["row"].to_numpy()).filled(markers["fill"])
+        )
         return Dataset(genotypes, self.table("split"), self.table("covariates"))
 
     def compared_models(self, data: Dataset) -> dict[str, Any]:
