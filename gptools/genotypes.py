@@ -146,6 +146,7 @@ class Genotypes:
     def filled(self, values: ArrayLike | None = None) -> Genotypes:
         """A view without missing calls. With no `values` it keeps the fill it has, or takes these samples' means."""
         if values is not None:
+            values = values.to_numpy() if isinstance(values, pd.Series) else values
             if np.shape(values) != (len(self.markers),):
                 raise InputError(f"These genotypes have {len(self.markers):,} markers, not {np.size(values):,}.")
             return self if values is self.fill else replace(self, fill=np.asarray(values, np.float32), pool=None)

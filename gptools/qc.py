@@ -54,7 +54,8 @@ def screen(
     if "maf" in summary:
         failures["only one allele seen"] = summary["maf"] == 0
         failures[f"minor allele frequency under {min_maf:g}"] = summary["maf"] < min_maf - slack
-    first = np.select(list(failures.values()), list(range(len(failures))), len(failures))
+    # Given a Series, NumPy looks for attributes, and pandas then builds a hash table of millions of names.
+    first = np.select([failed.to_numpy() for failed in failures.values()], list(range(len(failures))), len(failures))
     return _checked(pd.Series(pd.array([*failures, KEPT], "str").take(first), summary.index, name="verdict"))
 
 
@@ -62,11 +63,11 @@ def thin(g: Genotypes, verdict: pd.Series, *, keep_one_in: int = 1, max_r2: floa
     """Add to `verdict` the markers lost to even thinning along the genome, and then to LD pruning."""
     verdict = verdict.copy()
     if keep_one_in > 1:
-        left = np.flatnonzero(verdict == KEPT)
+        left = np.flatnonzero(verdict.array == KEPT)
         left = left[genome_order(g.markers.iloc[left])]
         verdict.iloc[np.setdiff1d(left, left[::keep_one_in])] = f"thinned to 1 in {keep_one_in}"
     if max_r2 is not None:
-        left = np.flatnonzero(verdict == KEPT)
+        left = np.flatnonzero(verdict.array == KEPT)
         verdict.iloc[left[~ld.prune(g.take(markers=left), r2=max_r2)]] = f"r² over {max_r2:g} with a kept neighbour"
     return verdict
 

@@ -33,8 +33,8 @@ def quality(markers: pd.DataFrame, samples: pd.DataFrame) -> Figure:
     ]
     drawn, axes = panels(len(shown), height=2.2, most_across=3)
     for ax, (table, column, label, unit) in zip(axes, shown, strict=True):
-        kept = table["verdict"] == "kept"
-        parts, span = [table[column][kept], table[column][~kept]], (0, max(table[column].max(), 0.01))
+        kept, values = (table["verdict"] == "kept").to_numpy(), table[column].to_numpy()
+        parts, span = [values[kept], values[~kept]], (0, max(values.max(), 0.01))
         ax.hist(parts, 30, span, histtype="stepfilled", stacked=True, color=[BLUE, GREY], label=["kept", "dropped"])
         ax.set(xlabel=label, ylabel=unit)
     drawn.legend(*axes[0].get_legend_handles_labels(), loc="center", bbox_to_anchor=(0.84, 0.3))

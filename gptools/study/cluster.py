@@ -4,7 +4,6 @@ import math
 import shlex
 import subprocess
 import sys
-import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -116,25 +115,22 @@ def _slurm_cluster(settings: Cluster, cores: int, memory: float, logs: Path) -> 
 
     logs.mkdir(exist_ok=True)
     log_file = shlex.quote(f"{str(logs).replace('%', '%%')}/%j.log")
-    with (
-        tempfile.TemporaryDirectory(prefix=".gptools-", dir=Path.home()) as keys,
-        SLURMCluster(
-            cores=1,
-            processes=1,
-            job_cpu=cores,
-            memory=f"{math.ceil((memory + WORKER_BYTES) / 2**30)}GiB",
-            queue=settings.queue,
-            account=settings.account,
-            walltime=settings.walltime,
-            job_name="gptools",
-            job_extra_directives=[f"--output={log_file}", *(own("job-extra-directives") or ())],
-            python=shlex.quote(sys.executable),
-            worker_extra_args=["--no-dashboard", *(own("worker-extra-args") or ())],
-            security=True,
-            shared_temp_directory=keys,
-            scheduler_options={"dashboard": False, "dashboard_address": "127.0.0.1:0", **own("scheduler-options")},
-        ) as cluster,
-    ):
+    with SLURMCluster(
+        cores=1,
+        processes=1,
+        job_cpu=cores,
+        memory=f"{math.ceil((memory + WORKER_BYTES) / 2**30)}GiB",
+        queue=settings.queue,
+        account=settings.account,
+        walltime=settings.walltime,
+        job_name="gptools",
+        job_extra_directives=[f"--output={log_file}", *(own("job-extra-directives") or ())],
+        python=shlex.quote(sys.executable),
+        worker_extra_args=["--no-dashboard", *(own("worker-extra-args") or ())],
+        security=True,
+        shared_temp_directory=own("shared-temp-directory") or Path.home(),  # For the keys, while it runs
+        scheduler_options={"dashboard": False, "dashboard_address": "127.0.0.1:0", **own("scheduler-options")},
+    ) as cluster:
         _check_job(cluster.job_script())
         cluster.adapt(minimum=1, maximum=settings.slurm_jobs, wait_count=30)
         yield cluster

@@ -75,6 +75,12 @@ def of_predictions(new: pd.DataFrame, parents: pd.DataFrame | None, model: str, 
     else:
         counts = ", ".join(f"{name} ({count:,})" for name, count in scored["prediction"].value_counts().items())
         answer = [f"{model} classes {counted(len(scored), 'line')} without a phenotype: {counts}."]
+        surest = [
+            f"{name}: {', '.join(lines.nlargest(3, f'probability_{name}')['sample'])}"
+            for name, lines in scored.groupby("prediction")
+        ]
+        figures["Best new lines"] = "; ".join(surest[:4])
+        answer.append(f"The surest of each class are {'; '.join(surest)}.")
     if parents is not None:
         answer.append(f"As parents, {', '.join(parents['sample'].head(3))} have the best breeding values of all lines.")
     if far := int(scored["far_from_training"].sum()):
