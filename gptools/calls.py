@@ -14,6 +14,7 @@ import numpy as np
 from gptools.genotypes import Calls, Genotypes
 
 ABSENT = -9  # A missing whole call. Not -1, whose meaning in a matrix is known only once all of it has been read.
+MAPPED_BYTES = 1 << 26  # A few scattered rows can make a whole mapped file resident.
 IN_MEMORY_BYTES = 1 << 25
 SCRATCH_VARIABLE = "GPTOOLS_SCRATCH"  # `gptools run` names a folder that it clears, since kernels may be killed.
 
@@ -28,10 +29,15 @@ class DiskCalls:
     offset: int = 0
 
     def __getitem__(self, rows: np.ndarray, /) -> np.ndarray:
-        if not all(self.shape):
-            return np.empty(self.shape, self.dtype)[rows]
+        out = np.empty((len(rows), self.shape[1]), self.dtype)
+        if not out.size:
+            return out
+        windows = rows // max(1, MAPPED_BYTES // out[0].nbytes)
         with self.path.open("rb") as file:
-            return np.asarray(np.memmap(file, self.dtype, "r", self.offset, self.shape)).take(rows, axis=0)
+            for window in np.unique(windows):
+                inside = windows == window
+                out[inside] = np.asarray(np.memmap(file, self.dtype, "r", self.offset, self.shape))[rows[inside]]
+        return out
 
     def columns(self, start: int, stop: int) -> np.ndarray:
         block = np.empty((self.shape[0], min(stop, self.shape[1]) - start), self.dtype)

@@ -9,6 +9,13 @@ import psutil
 import pytest
 from studies import all_ended, command, process, stall_gwas_once, started, tables, until, write_study
 
+from gptools.study import Study
+from gptools.study.execute import Job
+from gptools.study.machines import machines
+from gptools.study.memory import Workload
+from gptools.study.results import explore_folder
+from gptools.study.stages import STAGES
+
 pytest.importorskip("distributed")
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="The faults are POSIX signals.")
 
@@ -46,6 +53,18 @@ def test_a_killed_worker_loses_nothing_and_results_equal_the_local_run(tmp_path,
     assert len(tables(here.parent / "out")) > 12
     assert cluster.address not in (there.parent / "out/Yield/report.html").read_text(encoding="utf-8")
     assert "done in" not in process("run", there, "--stages", "gwas,predict").stdout
+
+
+def test_a_finished_notebook_is_not_run_again_when_dask_repeats_its_task(tmp_path, cluster):
+    path = write_study(tmp_path, cluster={"scheduler": cluster.address})
+    study, spec, parameters = Study.open(path), STAGES["preprocess"], {"study": str(path), "trait": "Yield"}
+    folder = explore_folder(study, "Yield", spec.name)
+    job = Job(spec.notebook_path(study), tmp_path / "ran.ipynb", folder, parameters, {}, shares_kernel=False)
+    with machines(Workload(study, [spec], ["Yield"])) as workers:
+        workers.submit(job).result()
+        (folder / "added by the run").touch()
+        workers.submit(job).result()
+    assert (folder / "added by the run").exists()
 
 
 @pytest.mark.parametrize("victim", ["run", "scheduler"])
@@ -89,7 +108,7 @@ def test_slurm_jobs_are_submitted_and_cancelled(tmp_path, undisturbed):
         )
         return process("run", study, "--stages", "gwas", env=environment, timeout=300)
 
-    assert "SLURM refuses the job: invalid partition" in run("long").stdout
+    assert "SLURM refuses the job (invalid partition)" in run("long").stdout
     result = run("short")
     assert (result.returncode, "Traceback" in result.stdout) == (0, False), result.stdout
     assert tables(tmp_path / "a study/out") == undisturbed

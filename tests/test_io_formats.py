@@ -110,6 +110,7 @@ def test_every_format_gives_the_same_dosages(folder, kind, seed, n, m, newline):
 def test_a_large_file_streams_through_disk_to_the_same_result(tmp_path, monkeypatch, kind):
     for module, name, size in (cells, "CHUNK_BYTES", 997), (calls, "IN_MEMORY_BYTES", 0), (store, "BLOCK_BYTES", 2000):
         monkeypatch.setattr(module, name, size)
+    monkeypatch.setattr(calls, "MAPPED_BYTES", 100)
     monkeypatch.setenv("GPTOOLS_CORES", "2")
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     g = random_genotypes(1, 12, 2100 if kind == "columns" else 70)

@@ -82,6 +82,8 @@ def _run(job: Job, code: str) -> None:
         raise InputError("A worker has other versions of gptools or its libraries. Start it in the same environment.")
     if not (job.source.is_file() and job.executed.parent.is_dir()):
         raise InputError(f"A worker cannot see {job.source} and {job.executed.parent}. They must be on a shared disk.")
+    if (done := job.executed.with_suffix(".done")).exists():  # Dask repeats a finished task whose worker then dies.
+        return
     worker, kernel, over = distributed.get_worker(), Kernel(), threading.Event()
     task = worker.state.tasks[worker.get_current_task()]
 
@@ -93,6 +95,7 @@ def _run(job: Job, code: str) -> None:
     threading.Thread(target=watch, daemon=True).start()
     try:
         kernel.run(job)
+        done.touch()
     finally:
         over.set()
 
@@ -143,4 +146,4 @@ def _check_job(script: str) -> None:
     except FileNotFoundError:
         raise InputError("`cluster.slurm_jobs` needs sbatch. Run the study on the cluster's login node.") from None
     if trial.returncode:
-        raise InputError(f"SLURM refuses the job: {trial.stderr.strip()} Check the settings under `cluster`.")
+        raise InputError(f"SLURM refuses the job ({'; '.join(trial.stderr.splitlines())}). Check `cluster`.")
