@@ -10,7 +10,7 @@ from harness import gptools_command, measured, show, write_study
 
 from gptools.study.stages import STAGES, packaged
 
-SIZES = ((250, 2000), (750, 20_000))
+SIZES = ((200, 1000), (500, 15_000))
 
 
 def compare(folder: Path) -> None:
