@@ -1,5 +1,6 @@
 """Bayesian search for XGBoost's hyperparameters."""
 
+import threading
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -13,6 +14,8 @@ from skopt.space import Integer, Real
 
 from gptools.errors import InputError
 from gptools.parallel import abandoned, parallel_map
+
+_surrogate_lock = threading.Lock()  # scikit-optimize hides its surrogate's warnings in a way that threads undo.
 
 
 def search_space(name: str, *, classes: bool, binary: bool) -> dict[str, Any]:
@@ -76,7 +79,8 @@ def bayes_search(
         scores = list(parallel_map(partial(judge, params), range(n_folds)))
         # A diverging candidate would end the search, or flatten the surrogate's view of all the others.
         tried.append((params, float(np.nan_to_num(scores, nan=-5).clip(min=-5).mean())))
-        optimizer.tell(point, -tried[-1][1], fit=len(tried) < n_iter)
+        with _surrogate_lock:
+            optimizer.tell(point, -tried[-1][1], fit=len(tried) < n_iter)
         if abandoned():
             break
     table = pd.DataFrame([params | {"score": score} for params, score in tried])
