@@ -1,6 +1,5 @@
 # conda env create -f environment.yml
-# The libraries come from pip, as pyproject.toml lists them: conda-forge's bed-reader would hold NumPy at 1.26,
-# and its xgboost would collide with xgboost-cpu.
+# The libraries come from pip, as pyproject.toml lists them: conda-forge's xgboost would collide with xgboost-cpu.
 name: gptools
 channels:
   - conda-forge

@@ -16,15 +16,9 @@ GB = 1e9
 KERNEL, NETWORKS, RUNNER = 0.45 * GB, 0.7 * GB, 0.4 * GB
 LIGHT = 2.5 * GB  # A stage under this size waits more for imports and compilers than for its sums.
 MOST_SIDE_BY_SIDE = 3  # Of one trait's stages
-MARKER_BYTES = {
-    "preprocess": 450,
-    "gwas": 450,
-    "select": 550,
-    "compare": 500,
-    "regions": 650,
-    "panel": 650,
-    "predict": 550,
-}
+# Names, tables and results at their peak, for each marker
+MARKER_BYTES = {"preprocess": 380, "gwas": 220, "select": 430, "compare": 400, "formulas": 220}
+OTHER_MARKER_BYTES = 650
 KERNEL_MODELS, BAYESIAN, NETWORK_MODELS = {"rkhs", "bayes", "ensemble"}, {"bayes", "ensemble"}, {"dnn", "cnn"}
 
 
@@ -105,7 +99,7 @@ def machine_bytes() -> float:
 
 
 def _parts(study: Study, n: int, stage: str, cores: int) -> dict[str, float]:
-    """The bytes of each large thing in a stage, by the advice that would spare them. The factors are measured."""
+    """The bytes of each large thing in a stage, by the advice that would spare them."""
     p, m = study.parameters, len(study.genotypes.markers)
     kept, fold = m / p.qc.keep_one_in, n * (1 - p.test_share)
     square, fits = 8 * fold**2, min(cores, p.folds + 1)
@@ -113,7 +107,7 @@ def _parts(study: Study, n: int, stage: str, cores: int) -> dict[str, float]:
     models = set(getattr(p, section).models) if stage in ("select", "compare", "regions") else set()
     thin = "Thin the markers with `qc.keep_one_in`" if stage not in ("preprocess", "gwas") else "Thin the genotype file"
     parts = {
-        thin: MARKER_BYTES.get(stage, 300) * (m if stage in ("preprocess", "gwas") else (m + kept) / 2),
+        thin: MARKER_BYTES.get(stage, OTHER_MARKER_BYTES) * (m if stage in ("preprocess", "gwas") else (m + kept) / 2),
         "Study fewer lines": 8 * n**2
         + max(4 * n**2, fits * square * {"formulas": 2.5, "select": 2}.get(stage, 1.3))
         + 2e4 * n * cores,
