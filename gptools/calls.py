@@ -77,6 +77,11 @@ def can_be_packed(g: Genotypes) -> bool:
     return g.ploidy <= 2 and g.has_whole_calls
 
 
+def stored_rows(g: Genotypes, block: slice) -> np.ndarray:
+    """Some markers' calls as they are written to disk: four to a byte if they `can_be_packed`."""
+    return pack(g.calls(block)) if can_be_packed(g) else np.ascontiguousarray(g.calls(block))
+
+
 def packed_width(n_samples: int) -> int:
     return (n_samples + 3) // 4
 

@@ -58,8 +58,7 @@ def centred_products(reference: Genotypes, g: Genotypes | None = None) -> np.nda
             total[: rows.start, rows] = total[rows, : rows.start].T
             total[rows, rows] += total[rows, rows].T
         return _recentre(total)
-    if counted:  # The counts are about a dosage of 1.
-        total -= g.sample_sums(centre - 1)[:, None]
+    if counted:  # The counts are about a dosage of 1. About the reference's means, each row adds up to 0.
         total -= total.mean(axis=1, keepdims=True)
         from_reference = reference.sample_sums(centre - 1)
         total -= from_reference - from_reference.mean()

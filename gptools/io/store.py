@@ -5,6 +5,7 @@ import mmap
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numba
@@ -12,7 +13,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from gptools.calls import ABSENT, DiskCalls, PackedCalls, can_be_packed, pack, spool
+from gptools.calls import ABSENT, DiskCalls, PackedCalls, spool, stored_rows
 from gptools.errors import InputError
 from gptools.files import atomic
 from gptools.genotypes import Calls, Genotypes
@@ -84,9 +85,8 @@ def store_genotypes(g: Genotypes, folder: str | os.PathLike[str]) -> None:
     with atomic(folder) as draft:
         draft.mkdir()
         with (draft / "calls.bin").open("wb") as file:
-            packed = can_be_packed(g)
-            for block in g.map_blocks(lambda block: pack(g.calls(block)) if packed else g.calls(block)):
-                file.write(np.ascontiguousarray(block).data)
+            for block in g.map_blocks(partial(stored_rows, g)):
+                file.write(block.data)
         g.markers.reset_index().to_feather(
             draft / "markers.arrow", compression="uncompressed", chunksize=len(g.markers)
         )

@@ -2,12 +2,13 @@
 
 import zipfile
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from numpy.lib import format as npy
 
-from gptools.calls import PackedCalls, can_be_packed, pack, packed_width, spool
+from gptools.calls import PackedCalls, can_be_packed, packed_width, spool, stored_rows
 from gptools.genotypes import Calls, Genotypes
 
 BLOCK_BYTES = 1 << 23
@@ -25,11 +26,7 @@ def write_weights(arrays: Mapping[str, np.ndarray | Genotypes], path: Path) -> N
 
 
 def _write_calls(g: Genotypes, archive: zipfile.ZipFile, name: str) -> None:
-    packed = can_be_packed(g)
-
-    def rows(block: slice) -> np.ndarray:
-        return pack(g.calls(block)) if packed else np.ascontiguousarray(g.calls(block))
-
+    packed, rows = can_be_packed(g), partial(stored_rows, g)
     header = npy.header_data_from_array_1_0(first := rows(slice(1))) | {"shape": (len(g.markers), first.shape[1])}
     with archive.open(zipfile.ZipInfo(name) if packed else name, "w", force_zip64=True) as file:  # Those shrink little.
         npy.write_array_header_1_0(file, header)
