@@ -5,7 +5,7 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python>=3.11,<3.14
+  - python=3.14  # Keras needs h5py, which has no build for 3.15 yet.
   - pip
   - pip:
       - -e .[test]

@@ -5,9 +5,7 @@ import pkgutil
 import sys
 import threading
 from collections.abc import Callable, Mapping
-from typing import Any, Generic, TypeVar
-
-Value = TypeVar("Value")
+from typing import Any
 
 
 def lazy_names(package: str, homes: Mapping[str, str]) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
@@ -26,10 +24,10 @@ def lazy_names(package: str, homes: Mapping[str, str]) -> tuple[Callable[[str], 
     return get, lambda: sorted({*homes, *submodules()})
 
 
-class cached(Generic[Value]):
+class cached[Value]:
     """A property that is computed once for each object, also when several threads ask for it.
 
-    On Python 3.11 `functools.cached_property` holds one lock for all objects, so folds would take turns.
+    `functools.cached_property` has no lock, so each fold that asks at once would make the kinship again.
     """
 
     def __init__(self, compute: Callable[[Any], Value]) -> None:

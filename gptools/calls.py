@@ -54,7 +54,7 @@ class _Spooled(DiskCalls):
     def __reduce__(self) -> tuple[Any, ...]:
         return np.asarray, (np.fromfile(self.path, self.dtype).reshape(self.shape),)
 
-    def __deepcopy__(self, memo: Any) -> "_Spooled":
+    def __deepcopy__(self, memo: Any) -> _Spooled:
         return self
 
 

@@ -14,7 +14,7 @@ BAND = 64
 MOST_FOR_TRIDIAGONAL = 1500  # Beyond the cache, that reduction waits for memory.
 
 
-def narrowed(matrix: np.ndarray, scale: np.ndarray) -> "Tridiagonal | Banded":
+def narrowed(matrix: np.ndarray, scale: np.ndarray) -> Tridiagonal | Banded:
     """The matrix, scaled on both sides, as Q B Q' with a narrow band B. That is far cheaper than its eigenvectors."""
     return (Tridiagonal if len(matrix) <= MOST_FOR_TRIDIAGONAL else Banded)(matrix, scale)
 

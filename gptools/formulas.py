@@ -44,7 +44,7 @@ class Parameter:
         """`value` as an array of floats that this parameter can take."""
         try:
             values = np.asarray(value, dtype=float)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise InputError(f"{name} ({self.meaning}) must be a number or numbers, not {value!r}.") from None
         wrong = values[~((values >= self.lowest) & (values <= self.highest))]
         if wrong.size:
@@ -76,7 +76,7 @@ PARAMETERS = {
 }
 
 RABIER_2016 = {"Rabier et al. 2016": "10.1371/journal.pone.0156086"}
-FORMULAS: dict[str, "Formula"] = {}
+FORMULAS: dict[str, Formula] = {}
 
 
 class Formula:

@@ -1,10 +1,8 @@
 """The genotype matrix: marker-major, possibly on disk, read in blocks."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numba
 import numpy as np
@@ -20,7 +18,6 @@ from gptools.parallel import parallel_map
 if TYPE_CHECKING:
     from gptools.kinship import Pool
 
-Result = TypeVar("Result")
 
 BLOCK_CALLS = 1 << 21  # 8 MB as float32: large enough for BLAS, small enough for the cache
 MIN_BLOCK_MARKERS = 1024
@@ -182,7 +179,7 @@ class Genotypes:
         """Some markers' positions, cut into pieces of the size of `blocks()`."""
         return [positions[block] for block in self.blocks() if block.start < len(positions)]
 
-    def map_blocks(self, function: Callable[[slice], Result]) -> Iterator[Result]:
+    def map_blocks[Result](self, function: Callable[[slice], Result]) -> Iterator[Result]:
         """Apply `function` to each of `blocks()`, on all cores, and yield the results in order."""
         return parallel_map(function, self.blocks())
 

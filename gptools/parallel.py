@@ -11,12 +11,8 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
-from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 CORES_VARIABLE = "GPTOOLS_CORES"
 
@@ -77,7 +73,7 @@ def serial_blas() -> Iterator[None]:
                 _blas_limit.close()
 
 
-def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def parallel_map[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Yield `function(item)` in order, from a pool of threads that runs only a few items ahead."""
     work = list(items)
     available = cores()

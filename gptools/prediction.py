@@ -1,7 +1,5 @@
 """Predict new lines: the value, how far to trust it, and whether the line is like those that the model learned from."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from os import PathLike

@@ -1,7 +1,5 @@
 """Line up genotypes, phenotypes, covariates, weights and groups once, for everything that learns from them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -76,7 +74,7 @@ class Training:
         """The same, with `y` checked to hold finite numbers."""
         try:
             y = self.y.astype(np.float64, copy=False)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise InputError(f"This method needs a numeric trait, not {examples(pd.unique(self.y))}.") from None
         if not np.isfinite(y).all():
             raise InputError("The phenotypes contain infinity.")

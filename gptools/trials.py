@@ -153,7 +153,7 @@ def _fit(plots: pd.DataFrame, trait: str, places: list[str], factors: list[list[
         block_effects, rank, error_share = _solve(lines, averaging, blocks, y)
         y = y - blocks @ block_effects
         parts = np.split(block_effects, np.cumsum([len(levels) for levels in block_names])[:-1])
-        effects += zip(factors, map(pd.Series, parts, block_names), strict=True)
+        effects += zip(factors, map(pd.Series, parts, block_names, strict=True), strict=True)
         for factor, design in zip(factors, designs, strict=True):
             if (n_groups := _linked_sets(lines, design)[0]) > n_sets:
                 sentences.append(

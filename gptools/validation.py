@@ -1,7 +1,5 @@
 """Fit on some samples and predict others, so that no held-out phenotype reaches a model."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any

@@ -14,7 +14,7 @@ class _Symbol(NDArrayOperatorsMixin):
     def __init__(self, tree: Any) -> None:
         self.tree = tree
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> "_Symbol":
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> _Symbol:
         if ufunc.__name__ not in OPERATIONS or method != "__call__" or options:
             raise NotImplementedError(f"The explorer cannot evaluate {ufunc.__name__}.")
         return _Symbol([ufunc.__name__, *(item.tree if isinstance(item, _Symbol) else float(item) for item in inputs)])

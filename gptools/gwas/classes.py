@@ -17,7 +17,7 @@ CORRECTED_BEYOND = 2.5  # Up to this many standard errors, the linear test's tai
 def scan_classes(method: Callable[[Training], Scan], training: Training) -> tuple[np.ndarray, ...]:
     """Each marker's best test: its effect, se, -log10 p corrected for the number of classes (Sidak), and class."""
     names, counts = np.unique(training.y, return_counts=True)
-    classes = names[1:] if len(names) == 2 else names[counts >= min(SMALLEST_CLASS, counts.max())]
+    classes = names[1:] if len(names) == 2 else names[counts >= min(SMALLEST_CLASS, int(counts.max()))]
     figures = []
     for name in classes:
         member = (training.y == name).astype(float)

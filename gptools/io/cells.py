@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar
 
 import numba
 import numpy as np
@@ -20,8 +19,6 @@ from gptools.errors import InputError
 from gptools.io import text
 from gptools.parallel import cores, parallel_map
 from gptools.progress import progress
-
-Result = TypeVar("Result")
 
 CHUNK_BYTES = 1 << 22
 _PADDING = b"\n" * 8  # The compiled loop reads eight bytes at a time.
@@ -46,7 +43,7 @@ class Lines:
     def __len__(self) -> int:
         return len(self.spans)
 
-    def where(self, keep: np.ndarray) -> "Lines":
+    def where(self, keep: np.ndarray) -> Lines:
         return replace(self, spans=self.spans[keep], leads=[column.filter(keep) for column in self.leads])
 
     def cells(self, n: int, *, subfields: np.ndarray | None = None) -> tuple[np.ndarray, pa.Array]:
@@ -79,7 +76,9 @@ class Lines:
         return _wrong_length(self.path, number, f"{found:,} calls where {n:,} are expected")
 
 
-def scan(path: Path, convert: Callable[[Lines], Result], *, skip: int, delimiter: str, leads: int) -> Iterator[Result]:
+def scan[Result](
+    path: Path, convert: Callable[[Lines], Result], *, skip: int, delimiter: str, leads: int
+) -> Iterator[Result]:
     """Apply `convert` to the lines after the first `skip`, a few megabytes at a time and on all cores."""
     pieces = _pieces(path, skip, delimiter, leads)
     with progress(label=f"Reading {path.name} (rows)") as bar:

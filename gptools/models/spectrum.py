@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import wraps
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -14,14 +14,12 @@ from gptools.folds import group_numbers
 from gptools.reml import lowest_point
 from gptools.training import Training
 
-Result = TypeVar("Result")
-
 MOST_SAMPLES = 20_000
 MOST_CALLS = 1 << 29  # A Markov chain holds its markers in memory, as contrasts: 2 GB
 LOG_PENALTY_BOUNDS = (np.log(1e-4), np.log(1e6))  # Relative to the mean eigenvalue
 
 
-def once_per_training(function: Callable[[Training], Result]) -> Callable[[Training], Result]:
+def once_per_training[Result](function: Callable[[Training], Result]) -> Callable[[Training], Result]:
     """Keep the result for as long as the `Training` lives, so that the models fitted on it share the work."""
     results: WeakKeyDictionary[Training, Result] = WeakKeyDictionary()
 
@@ -71,7 +69,7 @@ class Spectrum:
     """`regression @ kernel`."""
 
     @classmethod
-    def of(cls, kernel: np.ndarray, training: Training) -> "Spectrum":
+    def of(cls, kernel: np.ndarray, training: Training) -> Spectrum:
         n, n_fixed = training.fixed.shape
         root = np.sqrt(training.weight)[:, None]
         fixed, triangle = np.linalg.qr(training.fixed * root)

@@ -1,7 +1,5 @@
 """Design a panel for one trait or several, and the models that score it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any

@@ -5,8 +5,6 @@ lines. The training lines' own covariance is a poor S: a few hundred markers fit
 correlations between distant markers that recombination then breaks. So covariances between stretches are halved.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -2,14 +2,12 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, ParamSpec
+from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
 from cycler import cycler
 from matplotlib.figure import Figure
-
-Arguments = ParamSpec("Arguments")
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555", "#b8a800")
@@ -34,7 +32,7 @@ _STYLE: dict[Any, Any] = {
 }
 
 
-def figure(draw: Callable[Arguments, Figure]) -> Callable[Arguments, Figure]:
+def figure[**Arguments](draw: Callable[Arguments, Figure]) -> Callable[Arguments, Figure]:
     """Draw in the shared style, and close the figure, so that a notebook shows it once: as the cell's value."""
 
     @wraps(draw)

@@ -68,7 +68,7 @@ class _Submitted:
 def _cluster_faults() -> Iterator[None]:
     try:
         yield
-    except (InputError, NotebookError):
+    except InputError, NotebookError:
         raise
     except distributed.KilledWorker:
         raise NotebookError("Every worker that took it died, most often for lack of memory or time.") from None

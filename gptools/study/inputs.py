@@ -1,7 +1,5 @@
 """A study's files, read once and joined."""
 
-from __future__ import annotations
-
 import difflib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass

@@ -3,11 +3,9 @@
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
-
-Item = TypeVar("Item")
 
 
 def _beside_study(path: Path, info: ValidationInfo) -> Path:
@@ -15,7 +13,9 @@ def _beside_study(path: Path, info: ValidationInfo) -> Path:
 
 
 StudyPath = Annotated[Path, AfterValidator(_beside_study)]
-Several = Annotated[list[Item], BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])]
+type Several[Item] = Annotated[
+    list[Item], BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+]
 Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1)]
 SlurmName = Annotated[str, Field(pattern=r"^[\w.,:@+-]+$")]  # It becomes part of a shell script.

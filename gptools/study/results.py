@@ -1,7 +1,5 @@
 """What a finished stage leaves on disk, and whether it still holds."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
@@ -111,7 +109,7 @@ def notebook_digest(path: Path) -> str:
     """A digest of what a notebook's cells say, as built in or as `init` copies it. Its outputs do not count."""
     try:
         cells = [(cell["cell_type"], "".join(cell["source"])) for cell in json.loads(path.read_bytes())["cells"]]
-    except (ValueError, LookupError, TypeError):
+    except ValueError, LookupError, TypeError:
         raise InputError(f"{path} is not a whole notebook. Restore it, or delete it to use the built-in one.") from None
     return digest([(kind, source.replace(DEMO_STUDY, OWN_STUDY)) for kind, source in cells])
 

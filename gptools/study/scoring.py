@@ -15,14 +15,14 @@ from gptools.study.results import Result
 
 
 def score_file(
-    predictor: "gptools.prediction.Predictor",
+    predictor: gptools.prediction.Predictor,
     genotypes: Sequence[Path],
     *,
     map: Path | None = None,
     coding: str | None = None,
     ploidy: int | None = None,
     **options: Any,
-) -> "gptools.prediction.Predictions":
+) -> gptools.prediction.Predictions:
     """Read the files and score their lines. A VCF states its ploidy; other files are taken to have the model's."""
     model = predictor.model
     if ploidy is None and not any(".vcf" in path.name.lower() for path in genotypes):
@@ -51,7 +51,7 @@ def check_replaceable(output: Path) -> None:
                 raise InputError(f"{path} exists and is not as `gptools predict` writes it. Choose another name.")
 
 
-def write_predictions(predictions: "gptools.prediction.Predictions", output: Path) -> None:
+def write_predictions(predictions: gptools.prediction.Predictions, output: Path) -> None:
     for table, path in ((predictions.table, output), (predictions.harmonised.audit, audit_path(output))):
         with atomic(path) as draft:
             write_table(table, draft)

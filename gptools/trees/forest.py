@@ -26,7 +26,7 @@ class Splittable:
     """For each column that varies, and one more for the end."""
 
     @classmethod
-    def of(cls, blocks: Iterable[np.ndarray]) -> "Splittable":
+    def of(cls, blocks: Iterable[np.ndarray]) -> Splittable:
         """From consecutive blocks of columns x samples."""
         parts, first = [], 0
         for inputs in blocks:

@@ -1,7 +1,5 @@
 """Each notebook's answer in words, made from its results."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from html import escape
 
