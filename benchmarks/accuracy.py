@@ -15,8 +15,8 @@ from harness import shared, show
 from real_traits import read
 
 from gptools import models, simulate
-from gptools.folds import draw_folds
-from gptools.parallel import parallel_map
+from gptools._numerics.folds import draw_folds
+from gptools._util.parallel import parallel_map
 from gptools.training import Training
 
 MODELS = ("GBLUP", "BayesianRegression", "RKHS", "Ensemble")

@@ -13,7 +13,7 @@ import pandas as pd
 import simulated
 from harness import measured, show
 
-from gptools.parallel import cores
+from gptools._util.parallel import cores
 
 HERE = Path(__file__).parent.absolute()
 INPUTS = {

@@ -13,7 +13,7 @@ from harness import cpu_timed, run_r, shared, show
 from sklearn.ensemble import RandomForestRegressor
 
 import gptools
-from gptools.folds import draw_folds
+from gptools._numerics.folds import draw_folds
 from gptools.models import RandomForest
 from gptools.selection.bts import BootstrapTrees
 from gptools.selection.scorer import Fold

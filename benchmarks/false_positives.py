@@ -9,7 +9,7 @@ import pandas as pd
 from harness import rice_height, show
 
 import gptools
-from gptools.parallel import parallel_map
+from gptools._util.parallel import parallel_map
 
 TRAITS = 200
 

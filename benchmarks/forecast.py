@@ -7,8 +7,8 @@ import pandas as pd
 from harness import show
 
 from gptools import formulas, planning, simulate
+from gptools._util.parallel import parallel_map
 from gptools.models import GBLUP
-from gptools.parallel import parallel_map
 from gptools.training import Training
 
 SIZES = (400, 1000, 2000)

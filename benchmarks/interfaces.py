@@ -8,7 +8,7 @@ import jobs
 import simulated
 from harness import gptools_command, measured, show, write_study
 
-from gptools.study.stages import STAGES, packaged
+from gptools.study.config.stages import STAGES, packaged
 
 SIZES = ((200, 1000), (500, 15_000))
 

@@ -10,7 +10,7 @@ from real_traits import prepared
 
 import gptools
 from gptools import simulate, validation
-from gptools.folds import draw_folds
+from gptools._numerics.folds import draw_folds
 
 
 def covered(name: str, trait: str, fold: pd.Series, model: str) -> pd.Series:
@@ -24,7 +24,7 @@ def covered(name: str, trait: str, fold: pd.Series, model: str) -> pd.Series:
         data = prepared(g, table[trait][fold.index], assignment)
         estimator = getattr(gptools.models, model)()
         errors = validation.evaluate({model: estimator}, data.folds).held_out
-        predictor = gptools.Predictor.around(data.test.fit(estimator), data.test.training, data.folds, errors)
+        predictor = gptools.Predictor.from_fitted(data.test.fit(estimator), data.test.training, data.folds, errors)
         lines = predictor.predict(g.select(samples=data.test.held)).table.set_index("sample")
         hits.append(data.test.observed.between(lines["low"], lines["high"]))
     return pd.concat(hits)

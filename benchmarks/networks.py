@@ -10,11 +10,11 @@ import numpy as np
 from harness import cpu_timed, shared, show
 
 import gptools
-from gptools.folds import draw_held_out
+from gptools._numerics.folds import draw_held_out
 from gptools.models import RRBLUP, Network
-from gptools.models.network_layers import keras_model, load_keras
-from gptools.models.network_training import Schedule, keras_loss, keras_optimizer
-from gptools.models.networks import STANDARD_SETTINGS, VALIDATION_SHARE
+from gptools.models.networks.estimators import STANDARD_SETTINGS, VALIDATION_SHARE
+from gptools.models.networks.layers import keras_model, load_keras
+from gptools.models.networks.training import Schedule, keras_loss, keras_optimizer
 
 REPEATS, N_MARKERS = 10, 900
 

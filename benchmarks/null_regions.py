@@ -15,7 +15,7 @@ def permuted(name: str, trait: str, permutations: int) -> dict[str, object]:
     training, model, recurrences = drawn_study(g, table[trait], seed=1).test.training, importance_model(), []
     gap = regions.gap_from_ld(training.genotypes)
     for seed in range(permutations):
-        shuffled = training.but(y=np.random.default_rng(seed).permutation(training.y))
+        shuffled = training.replace(y=np.random.default_rng(seed).permutation(training.y))
         found = regions.find_regions(regions.importance(model, shuffled), max_gap=gap)
         recurrences += regions.recurrence(found, model, shuffled, max_gap=gap).tolist()
     row = {"data": name, "gap_kb": gap // 1000, "permutations": permutations, "regions": len(recurrences)}

@@ -8,9 +8,9 @@ from accuracy import dataset, drawn, reference_folds
 from harness import rice_height, show, timed
 
 import gptools
+from gptools._util.parallel import parallel_map
 from gptools.metrics import correlation
 from gptools.panel.design import Design
-from gptools.parallel import parallel_map
 from gptools.training import Training
 
 SIZES = (96, 384)

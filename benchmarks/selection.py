@@ -14,7 +14,7 @@ import pandas as pd
 from harness import ONE_THREAD, rice_height, run_r, shared, show, timed
 
 import gptools
-from gptools.folds import draw_folds, draw_held_out
+from gptools._numerics.folds import draw_folds, draw_held_out
 
 SAMPLED_FITS = 30
 

@@ -10,9 +10,10 @@ from pathlib import Path
 import simulated
 from harness import gptools_command, measured, rice_height, shared, show, write_study
 
-from gptools.parallel import cores
-from gptools.study import Study, memory
-from gptools.study.stages import with_needs
+from gptools._util.parallel import cores
+from gptools.study import Study
+from gptools.study.config.stages import with_needs
+from gptools.study.run import memory
 
 ONLY_GBLUP = {"compare": {"models": ["gblup"]}}
 
@@ -21,7 +22,7 @@ def run(stem: Path, stages: str, **settings: object) -> dict[str, object]:
     with tempfile.TemporaryDirectory(dir=stem.parent) as scratch:
         study = write_study(Path(scratch), stem, **ONLY_GBLUP, **settings)
         usage, opened = gptools_command("run", study, "--stages", stages), Study.open(study)
-        workload = memory.Workload(opened, with_needs(stages.split(",")), opened.traits)
+        workload = memory.Workload(opened, with_needs(stages.split(",")), opened.records.traits)
         plan = workload.local_plan(cores())
         each = workload.most_bytes(plan.most_cores // plan.slots or 1)
         size = "{:,} x {:,}".format(*opened.genotypes.shape)

@@ -17,7 +17,7 @@ from xgboost import XGBRegressor
 from gptools import models
 from gptools.metrics import correlation
 from gptools.models.inputs import encode
-from gptools.models.search import search_space, surrogate
+from gptools.models.trees.search import search_space, surrogate
 
 ITERATIONS, FOLDS, SAMPLED_FITS = 20, 5, 5
 SPACE = search_space("paper", classes=False, binary=False)

@@ -10,7 +10,8 @@ from typing import Annotated
 import typer
 
 import gptools
-from gptools.errors import InputError, examples
+from gptools._util.errors import InputError, examples
+from gptools._util.files import atomic
 
 app = typer.Typer(
     help=gptools.__doc__,
@@ -50,14 +51,18 @@ def run(
     scheduler: Annotated[str | None, typer.Option(help="The address of a Dask scheduler to run on.")] = None,
 ) -> None:
     """Run the notebooks for each trait, and write the reports."""
+    from gptools.study import Study
+    from gptools.study.config.layout import INDEX
+    from gptools.study.run.runner import run_study
+
     with _plain_errors():
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, signal.default_int_handler)  # `kill` and job schedulers then act like Ctrl-C.
         overrides: dict[str, str | None] = {"output": str(output.absolute())} if output else {}
         overrides |= {"cluster.scheduler": scheduler, "cluster.slurm_jobs": None} if scheduler else {}
-        opened = gptools.study.Study.open(study, overrides)
-        failures = gptools.study.run_study(opened, traits=trait or (), stages=stages.replace(",", " ").split())
-        typer.echo(f"Reports: {opened.output.resolve() / gptools.study.layout.INDEX}")
+        opened = Study.open(study, overrides)
+        failures = run_study(opened, traits=trait or (), stages=stages.replace(",", " ").split())
+        typer.echo(f"Reports: {opened.output.resolve() / INDEX}")
         if failures:
             raise InputError(
                 "Some traits failed.\n" + "\n".join(f"  {name}: {cause}" for name, cause in failures.items())
@@ -67,9 +72,12 @@ def run(
 @app.command()
 def check(study: StudyFile) -> None:
     """Show what was understood from each file. No model is run."""
+    from gptools.study import Study
+    from gptools.study.run.check import describe_study
+
     with _plain_errors():
         faults: list[str] = []
-        for line in gptools.study.check.describe_study(gptools.study.Study.open(study), faults):
+        for line in describe_study(Study.open(study), faults):
             typer.echo(line)
         if faults:
             raise InputError(f"These traits would fail: {examples(faults, most=10)}.")
@@ -83,8 +91,10 @@ def init(
     phenotypes: Annotated[Path | None, typer.Option(help="Your table of traits.")] = None,
 ) -> None:
     """Write a commented study file and editable notebooks. With no files, set up the simulated demo."""
+    from gptools.study.scaffold import init_study
+
     with _plain_errors():
-        path = gptools.study.scaffold.init_study(folder, genotypes, phenotypes)
+        path = init_study(folder, genotypes, phenotypes)
         typer.echo(f"Wrote {path} and its notebooks. Next: `gptools check` on it, then `gptools run`.")
 
 
@@ -100,10 +110,12 @@ def predict(
     trust_coding: Annotated[bool, typer.Option("--trust-coding", help="Skip the check of allele frequencies.")] = False,
 ) -> None:
     """Score lines with a saved model. An audit of the markers is written beside the table."""
+    from gptools.prediction import Predictor
+    from gptools.study.output import scoring
+
     with _plain_errors():
-        scoring = gptools.study.scoring
         scoring.check_replaceable(output)
-        predictor = gptools.Predictor.load(model)
+        predictor = Predictor.load(model)
         predictions = scoring.score_file(
             predictor,
             genotypes,
@@ -128,11 +140,13 @@ def formulas(
     output: Annotated[Path, typer.Option("--output", "-o", help="The page to write.")] = Path("formulas.html"),
 ) -> None:
     """Write the explorer of accuracy formulas, as one page that works offline."""
+    from gptools import explorer
+
     with _plain_errors():
-        page = gptools.explorer.page().encode()
+        page = explorer.page().encode()
         if output.exists() and output.read_bytes() != page:
             raise InputError(f"{output} exists already. Remove it, or choose another name with --output.")
-        with gptools.files.atomic(output) as draft:
+        with atomic(output) as draft:
             draft.write_bytes(page)
         typer.echo(f"Wrote {output}")
 
@@ -140,8 +154,11 @@ def formulas(
 @app.command()
 def export(study: StudyFile, folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write.")]) -> None:
     """Write the training set for an outside GWAS program, and the list of test samples."""
+    from gptools.study import Study
+    from gptools.study.export import export_training
+
     with _plain_errors():
-        opened = gptools.study.Study.open(study, {"gwas.file": None})
-        for path in gptools.study.scaffold.export_training(opened, folder):
+        opened = Study.open(study, {"gwas.file": None})
+        for path in export_training(opened, folder):
             typer.echo(f"Wrote {path}")
         typer.echo("To import the result, set `test_samples` to that list, and `gwas: {file: ..., samples: training}`.")

@@ -25,7 +25,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gptools.errors import InputError
+from gptools._util.errors import InputError
 
 Scale = Literal["genetic", "phenotype"]
 

@@ -7,8 +7,8 @@ import numba
 import numpy as np
 import pandas as pd
 
+from gptools._util.parallel import serial_blas
 from gptools.genotypes import Genotypes, genome_order
-from gptools.parallel import serial_blas
 
 
 def standardised(g: Genotypes, markers: Any) -> np.ndarray:

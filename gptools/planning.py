@@ -13,12 +13,13 @@ from scipy.linalg import orth, solve_triangular
 from scipy.optimize import brentq
 from scipy.special import expit, logit, stdtrit
 
-from gptools import formulas, reml
-from gptools.errors import InputError
-from gptools.folds import draw_folds, group_numbers
+from gptools import formulas
+from gptools._numerics.folds import draw_folds, group_numbers
+from gptools._util.errors import InputError
+from gptools._util.parallel import parallel_map
+from gptools._util.progress import progress
 from gptools.kinship import top_eigenvectors
-from gptools.parallel import parallel_map
-from gptools.progress import progress
+from gptools.mixed import reml
 from gptools.training import Training
 
 FEWEST_LINES, MOST_LINES = 30, 20_000

@@ -10,15 +10,15 @@ import pandas as pd
 from sklearn.base import is_classifier
 
 from gptools import qc
-from gptools.folds import group_numbers
+from gptools._numerics.folds import group_numbers
+from gptools._util.parallel import parallel_map
 from gptools.genotypes import Genotypes, positions_in
-from gptools.harmonise import Harmonised
+from gptools.genotypes.alleles import Harmonised
 from gptools.kinship import kinship_with
+from gptools.kinship.products import tiles
 from gptools.models.base import GenomicModel
-from gptools.models.linear import GBLUP
+from gptools.models.linear.gblup import GBLUP
 from gptools.models.storage import load_model, save_model
-from gptools.parallel import parallel_map
-from gptools.products import tiles
 from gptools.training import Training
 from gptools.validation import Holdout
 
@@ -51,7 +51,7 @@ class Predictor:
     distance_limit: float | None = None
 
     @classmethod
-    def around(
+    def from_fitted(
         cls,
         model: GenomicModel,
         training: Training,

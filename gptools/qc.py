@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gptools import ld
-from gptools.errors import InputError
+from gptools._util.errors import InputError
 from gptools.genotypes import Genotypes, genome_order
 
 KEPT = "kept"

@@ -7,10 +7,10 @@ import pandas as pd
 from sklearn.base import clone
 
 from gptools import ld
-from gptools.folds import draw_held_out
+from gptools._numerics.folds import draw_held_out
+from gptools._util.parallel import parallel_map
+from gptools._util.progress import progress
 from gptools.genotypes import Genotypes, genome_order, positions_in
-from gptools.parallel import parallel_map
-from gptools.progress import progress
 from gptools.training import Training
 
 MOST_MARKERS = 50_000

@@ -9,11 +9,11 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from gptools.errors import InputError
-from gptools.folds import draw_folds, draw_held_out
+from gptools._numerics.folds import draw_folds, draw_held_out
+from gptools._util.errors import InputError
+from gptools._util.parallel import parallel_map, serial_blas
 from gptools.genotypes import Genotypes
-from gptools.parallel import parallel_map, serial_blas
-from gptools.products import tiles
+from gptools.kinship.products import tiles
 
 SCREENING_MARKERS = 2048
 FEWEST_SHARED_CALLS = 20

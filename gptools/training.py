@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gptools import reml
-from gptools._lazy import cached
-from gptools.errors import InputError, examples
+from gptools._util.cached import cached
+from gptools._util.errors import InputError, examples
 from gptools.genotypes import Genotypes
 from gptools.kinship import kinship, kinship_scale, kinship_with, pooled
+from gptools.mixed import reml
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,9 +78,9 @@ class Training:
             raise InputError(f"This method needs a numeric trait, not {examples(pd.unique(self.y))}.") from None
         if not np.isfinite(y).all():
             raise InputError("The phenotypes contain infinity.")
-        return self if y is self.y else self.but(y=y)
+        return self if y is self.y else self.replace(y=y)
 
-    def but(self, **changes: Any) -> Training:
+    def replace(self, **changes: Any) -> Training:
         """The same samples and markers with another `y`, `weight` or `covariates`."""
         return replace(self, **changes)
 
@@ -141,7 +141,7 @@ class Training:
         """The same samples with the covariates' effects taken out of `y`, for methods without fixed effects."""
         if not self.covariates.size:
             return self
-        return self.but(y=self.y - self.covariate_part(self.covariates), covariates=self.covariates[:, :0])
+        return self.replace(y=self.y - self.covariate_part(self.covariates), covariates=self.covariates[:, :0])
 
     @cached
     def _covariate_basis(self) -> np.ndarray:

@@ -8,8 +8,8 @@ import pandas as pd
 from scipy import linalg, sparse, special
 from scipy.sparse.csgraph import connected_components
 
-from gptools.errors import InputError, examples
-from gptools.parallel import serial_blas
+from gptools._util.errors import InputError, examples
+from gptools._util.parallel import serial_blas
 
 Factor = str | Sequence[str]
 
@@ -31,6 +31,8 @@ class AdjustedMeans:
     """Sentences on environments and blocks that share no lines, on tied classes, and on what was done."""
     n_plots: pd.Series
     """By sample, the plots behind its mean."""
+    error_variances: pd.Series
+    """By sample, the variance that plot errors give its mean; 0 where no replication shows it."""
 
 
 def most_frequent(classes: pd.Series) -> pd.Series:
@@ -82,7 +84,10 @@ def adjust_means(
         nothing = pd.DataFrame(columns=[*labels, "value", "expected", "z"], index=plots.index[:0])
         tied = plots.index.unique().difference(classes.index)
         sentences = [f"Lines whose plots tie between classes are left out: {examples(tied)}."] if len(tied) else []
-        return AdjustedMeans(classes, pd.Series(1.0, classes.index, name="weight"), np.nan, nothing, sentences, counts)
+        weights = pd.Series(1.0, classes.index, name="weight")
+        return AdjustedMeans(
+            classes, weights, np.nan, nothing, sentences, counts, (0.0 * counts).rename("error_variance")
+        )
 
     fit = _fit(plots[training], trait, places, factors)
     corrected = plots[trait] - fit.effects_on(plots)
@@ -105,7 +110,10 @@ def adjust_means(
         weights /= UNMARKED_SHARE * heritability * spread + fit.error_variance / counts
         weights /= weights[fit.means.index].mean()
     outliers = _outliers(plots[training], trait, fit.residuals, counts)
-    return AdjustedMeans(by_line.mean().rename(trait), weights, float(heritability), outliers, sentences, counts)
+    error_variances = (np.nan_to_num(fit.error_variance) / counts).rename("error_variance")
+    return AdjustedMeans(
+        by_line.mean().rename(trait), weights, float(heritability), outliers, sentences, counts, error_variances
+    )
 
 
 @dataclass(frozen=True)
@@ -161,8 +169,10 @@ def _fit(plots: pd.DataFrame, trait: str, places: list[str], factors: list[list[
                     "when blocks are nested in families. Differences between the groups were kept as genetic."
                 )
     means = averaging @ y
-    residuals, freedom = y - lines @ means, len(y) - len(names) - rank
-    error_variance = max(residuals @ residuals / freedom, 1e-12 * y.var()) if freedom > 0 else np.nan
+    residuals, degrees_of_freedom = y - lines @ means, len(y) - len(names) - rank
+    error_variance = (
+        max(residuals @ residuals / degrees_of_freedom, 1e-12 * y.var()) if degrees_of_freedom > 0 else np.nan
+    )
     return _Fit(pd.Series(means, names), effects, residuals, error_variance, error_share, sentences)
 
 

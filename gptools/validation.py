@@ -2,22 +2,23 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gptools._lazy import cached
-from gptools.errors import InputError
-from gptools.folds import draw_folds
+from gptools import models
+from gptools._numerics.folds import draw_folds
+from gptools._util.cached import cached
+from gptools._util.errors import InputError
+from gptools._util.parallel import parallel_map
+from gptools._util.progress import progress
 from gptools.genotypes import Genotypes
 from gptools.kinship import pooled
-from gptools.parallel import parallel_map
-from gptools.progress import progress
+from gptools.metrics import correlation
+from gptools.models.base import GenomicModel
+from gptools.models.foreign import genomic_copy
 from gptools.training import Training
-
-if TYPE_CHECKING:
-    from gptools.models.base import GenomicModel
 
 FEWEST_TRAINING, FEWEST_TEST = 20, 5
 WITHIN_GROUPS_MARGIN = 0.02
@@ -148,8 +149,6 @@ class Holdout:
 
 def fit_copy(model: Any, training: Training, markers: Iterable[str] | None = None) -> GenomicModel:
     """Fit a fresh copy of any scikit-learn estimator, on all markers of `training` or on the named ones."""
-    from gptools.models.foreign import genomic_copy
-
     if markers is not None:
         training = replace(training, genotypes=pooled(training.genotypes.select(markers=markers)))
     return genomic_copy(model).fit_training(training)
@@ -214,8 +213,6 @@ def cross_validate(
 
 
 def gblup_for(data: Dataset) -> GenomicModel:
-    from gptools import models
-
     return models.GBLUPClassifier() if data.has_classes else models.GBLUP()
 
 
@@ -227,7 +224,6 @@ def baselines(holdouts: Sequence[Holdout]) -> pd.DataFrame:
 
 def best_fold_predictions(evaluation: Evaluation, data: Dataset) -> pd.DataFrame:
     """Gill et al.'s choice: each model's best fold, on that fold (a selection score) and on the test set."""
-    from gptools.metrics import correlation
 
     def merit(rows: pd.DataFrame) -> float:
         observed, predicted = rows["observed"].to_numpy(), rows["predicted"].to_numpy()

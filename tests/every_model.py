@@ -7,7 +7,7 @@ from datasets import dataset
 
 from gptools import Predictor, io, models, simulate, validation
 from gptools.io.results import write_table
-from gptools.models.storage import FORMAT_VERSION
+from gptools.models.storage import FORMAT_VERSION, KINDS
 
 FIXTURES = Path(__file__).parent / "saved_models"
 TREES, NETWORK = (
@@ -34,7 +34,7 @@ def predictor(kind):
     y = trait.as_classes(["a", "b", "c"], [1, 1, 1]) if kind.endswith("Classifier") else trait.phenotype
     data, model = dataset(g, y[:60], folds=2), getattr(models, kind)(**SETTINGS.get(kind, {}))
     errors = validation.baselines(data.folds).query("model == 'GBLUP'")
-    return Predictor.around(data.test.fit(model), data.test.training, data.folds, errors, name=kind)
+    return Predictor.from_fitted(data.test.fit(model), data.test.training, data.folds, errors, name=kind)
 
 
 if __name__ == "__main__":
@@ -42,6 +42,6 @@ if __name__ == "__main__":
     folder.mkdir(parents=True)
     new = population()[60:]
     io.write_genotypes(new, folder / "simulated_lines.vcf")
-    for kind in models.KINDS:
+    for kind in KINDS:
         predictor(kind).save(folder / kind)
         write_table(pd.DataFrame(Predictor.load(folder / kind).predict(new).table), folder / f"{kind}.tsv")

@@ -51,6 +51,6 @@ def marker_test(marker, y, fixed, covariance):
     design, inverse = np.column_stack([fixed, marker]), np.linalg.inv(covariance)
     spread = np.linalg.inv(design.T @ inverse @ design)
     effects = spread @ design.T @ inverse @ y
-    residual, freedom = y - design @ effects, len(y) - design.shape[1]
-    se = np.sqrt(residual @ inverse @ residual / freedom * spread[-1, -1])
-    return effects[-1], se, 2 * stats.t.sf(abs(effects[-1] / se), freedom)
+    residual, degrees_of_freedom = y - design @ effects, len(y) - design.shape[1]
+    se = np.sqrt(residual @ inverse @ residual / degrees_of_freedom * spread[-1, -1])
+    return effects[-1], se, 2 * stats.t.sf(abs(effects[-1] / se), degrees_of_freedom)

@@ -5,10 +5,11 @@ import pytest
 from scipy.special import gammaln, softmax
 
 from gptools import simulate
-from gptools.errors import InputError
+from gptools._util.errors import InputError
 from gptools.genotypes import Genotypes
-from gptools.models import GBLUP, BayesianRegression, bayes, sampler
-from gptools.models.covariance import additive_covariance
+from gptools.mixed.covariance import additive_covariance
+from gptools.models import GBLUP, BayesianRegression
+from gptools.models.linear import bayes, sampler
 from gptools.models.solution import solve
 from gptools.training import Training
 
@@ -73,9 +74,9 @@ def test_noise_has_no_sure_locus(lines):
 def test_outliers_do_not_make_a_locus_of_a_rare_allele(lines, monkeypatch):
     x, y = lines.genotypes.to_numpy()[:150].copy(), np.random.default_rng(1).normal(size=150)
     x[:, 0], x[:2, 0], y[:2] = 0, 2, 10
-    tamed = BayesianRegression().fit(x, y).effects_[0]
+    winsorized = BayesianRegression().fit(x, y).effects_[0]
     monkeypatch.setattr(bayes, "OUTLIER_BOUND", np.inf)
-    assert abs(tamed) < 0.1 * BayesianRegression().fit(x, y).effects_[0]
+    assert abs(winsorized) < 0.1 * BayesianRegression().fit(x, y).effects_[0]
 
 
 @pytest.mark.parametrize(

@@ -6,14 +6,14 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.tree import DecisionTreeRegressor
 
 from gptools import simulate
-from gptools.errors import InputError
+from gptools._numerics.trees import dense, sampled
+from gptools._numerics.trees.cuts import extend_tiles, find_cuts, no_tiles
+from gptools._numerics.trees.draws import draw_bootstrap
+from gptools._numerics.trees.forest import Splittable
+from gptools._numerics.trees.nodes import node_means
+from gptools._util.errors import InputError
 from gptools.selection.bts import BootstrapTrees
 from gptools.selection.scorer import Fold
-from gptools.trees import dense, sampled
-from gptools.trees.cuts import extend_tiles, find_cuts, no_tiles
-from gptools.trees.draws import draw_bootstrap
-from gptools.trees.forest import Splittable
-from gptools.trees.nodes import node_means
 
 
 def stream(seed):

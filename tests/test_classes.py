@@ -6,7 +6,7 @@ from sklearn.metrics import log_loss
 
 from gptools import simulate
 from gptools.models import GBLUP, GBLUPClassifier, RKHSClassifier
-from gptools.models.classes import calibrate
+from gptools.models.kernel.classes import calibrate
 
 each_kind = pytest.mark.parametrize("kind", [GBLUPClassifier, RKHSClassifier])
 

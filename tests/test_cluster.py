@@ -10,11 +10,11 @@ import pytest
 from studies import all_ended, command, process, stall_gwas_once, started, tables, until, write_study
 
 from gptools.study import Study
-from gptools.study.execute import Job
-from gptools.study.machines import machines
-from gptools.study.memory import Workload
-from gptools.study.results import explore_folder
-from gptools.study.stages import STAGES
+from gptools.study.config.stages import STAGES
+from gptools.study.output.results import explore_folder
+from gptools.study.run.execute import Job
+from gptools.study.run.machines import machines
+from gptools.study.run.memory import Workload
 
 pytest.importorskip("distributed")
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="The faults are POSIX signals.")
@@ -59,7 +59,7 @@ def test_a_finished_notebook_is_not_run_again_when_dask_repeats_its_task(tmp_pat
     path = write_study(tmp_path, cluster={"scheduler": cluster.address})
     study, spec, parameters = Study.open(path), STAGES["preprocess"], {"study": str(path), "trait": "Yield"}
     folder = explore_folder(study, "Yield", spec.name)
-    job = Job(spec.notebook_path(study), tmp_path / "ran.ipynb", folder, parameters, {}, shares_kernel=False)
+    job = Job(spec.notebook_path(study.parameters), tmp_path / "ran.ipynb", folder, parameters, {}, shares_kernel=False)
     with machines(Workload(study, [spec], ["Yield"])) as workers:
         workers.submit(job).result()
         (folder / "added by the run").touch()

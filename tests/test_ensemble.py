@@ -17,7 +17,7 @@ from gptools.models import (
     load_model,
     save_model,
 )
-from gptools.models.ensemble import members, stack
+from gptools.models.kernel.ensemble import members, stack
 from gptools.training import Training
 
 REGRESSORS = [RKHS, BayesianRegression, Ensemble]
@@ -68,8 +68,8 @@ def test_saving_explaining_and_predicting_one_line(kind, lines, trait, tmp_path)
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_any_number_of_cores_gives_the_same(kind, lines, trait, monkeypatch):
-    monkeypatch.setattr(genotypes, "BLOCK_CALLS", 1)
-    monkeypatch.setattr(genotypes, "MIN_BLOCK_MARKERS", 70)
+    monkeypatch.setattr(genotypes.matrix, "BLOCK_CALLS", 1)
+    monkeypatch.setattr(genotypes.matrix, "MIN_BLOCK_MARKERS", 70)
     results = []
     for cores in "13":
         monkeypatch.setenv("GPTOOLS_CORES", cores)
@@ -113,7 +113,7 @@ def test_the_ensemble_is_the_weighted_sum_of_its_members(lines, trait, monkeypat
     g, training = lines.genotypes[100:], Training.of(lines.genotypes, trait.phenotype.iloc[:100])
     model, alone = Ensemble().fit_training(training), []
     for shares in np.eye(4):
-        monkeypatch.setattr("gptools.models.ensemble.stack", lambda *_, shares=shares: shares)
+        monkeypatch.setattr("gptools.models.kernel.ensemble.stack", lambda *_, shares=shares: shares)
         alone.append(Ensemble().fit_training(training))
     for member, kind in zip(alone, (GBLUP, BayesianRegression, RKHS), strict=False):
         assert member.weights_.idxmax() == kind.__name__

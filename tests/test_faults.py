@@ -7,8 +7,9 @@ import pytest
 from studies import all_ended, command, edit_notebook, process, stall_gwas_once, started, tables, write_study
 
 from gptools import InputError, io, simulate
-from gptools.study import Study, memory
-from gptools.study.stages import STAGES
+from gptools.study import Study
+from gptools.study.config.stages import STAGES
+from gptools.study.run import memory
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="The faults are POSIX signals.")
 

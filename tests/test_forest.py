@@ -6,14 +6,14 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import check_estimator
 
 from gptools import simulate
-from gptools.errors import InputError
+from gptools._numerics.trees.draws import draw_bootstrap
+from gptools._numerics.trees.nodes import Nodes
+from gptools._util.errors import InputError
 from gptools.genotypes import Genotypes
 from gptools.models import RandomForest, RandomForestClassifier, load_model, save_model
-from gptools.models.forest import PAPER_SETTINGS
 from gptools.models.screen import screen_markers
+from gptools.models.trees.forest import PAPER_SETTINGS
 from gptools.training import Training
-from gptools.trees.draws import draw_bootstrap
-from gptools.trees.nodes import Nodes
 
 
 @pytest.fixture(scope="module")

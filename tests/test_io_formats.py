@@ -13,8 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from gptools import InputError, calls, io
-from gptools.genotypes import Genotypes, marker_table
+from gptools import InputError, io
+from gptools.genotypes import Genotypes, calls, marker_table
 from gptools.io import cells, store
 
 HAPMAP = ["rs#", "alleles", "chrom", "pos", "strand", "assembly#", "center", "prot", "assay", "panel", "QCcode"]

@@ -7,9 +7,10 @@ from scipy.optimize import approx_fprime, minimize
 from scipy.spatial.distance import cdist
 
 from gptools import simulate
-from gptools.errors import InputError
-from gptools.models import GBLUP, RKHS, covariance, spectrum
-from gptools.models.spectrum import Spectrum
+from gptools._util.errors import InputError
+from gptools.mixed import covariance, spectrum
+from gptools.mixed.spectrum import Spectrum
+from gptools.models import GBLUP, RKHS
 from gptools.training import Training
 
 
@@ -60,7 +61,7 @@ def test_held_out_errors_are_those_of_refitting(training, grouping):
 
 def test_a_covariate_level_of_one_group_does_not_reach_its_errors(training):
     own = training.groups == "F01"
-    form = Spectrum.of(training.kinship, training.but(covariates=own[:, None] * 1.0))
+    form = Spectrum.of(training.kinship, training.replace(covariates=own[:, None] * 1.0))
     before, after = (form.held_out_errors(y, 1.0, training.groups) for y in (training.y, training.y + 1000 * own))
     np.testing.assert_allclose(before, after, atol=1e-6)
     assert 0.5 < before[own].std() / training.y[own].std() < 2
@@ -118,10 +119,10 @@ def test_epistasis_is_taken_up():
 
 
 def test_shared_work_lives_as_long_as_its_training(training):
-    copy = training.but()
+    copy = training.replace()
     shared = weakref.ref(covariance.gaussian_covariance(copy))
     assert covariance.gaussian_covariance(copy) is shared()
-    assert covariance.gaussian_covariance(copy.but(y=-copy.y)) is not shared()
+    assert covariance.gaussian_covariance(copy.replace(y=-copy.y)) is not shared()
     del copy
     gc.collect()
     assert shared() is None
@@ -132,4 +133,4 @@ def test_sizes_are_checked(training, monkeypatch):
         RKHS().fit_training(training.take(np.arange(3)))
     monkeypatch.setattr(spectrum, "MOST_SAMPLES", 50)
     with pytest.raises(InputError, match="at most 50 samples"):
-        RKHS().fit_training(training.but())
+        RKHS().fit_training(training.replace())

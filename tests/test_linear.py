@@ -5,8 +5,9 @@ import pytest
 from sklearn.model_selection import cross_val_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from gptools import InputError, reml
+from gptools import InputError
 from gptools.kinship import kinship
+from gptools.mixed import reml
 from gptools.models import GBLUP, RRBLUP
 
 PRECISIONS = {"check_sample_weight_equivalence_on_dense_data": "weights are precisions, not counts of samples"}

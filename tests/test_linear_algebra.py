@@ -8,10 +8,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 import gptools
-from gptools import Genotypes, factors, genotypes, io, products, reml
-from gptools.calls import PackedCalls, pack
-from gptools.kinship import kinship, kinship_with, pooled
-from gptools.parallel import CORES_VARIABLE
+from gptools import Genotypes, genotypes, io
+from gptools._numerics import factors
+from gptools._util.parallel import CORES_VARIABLE
+from gptools.genotypes.calls import PackedCalls, pack
+from gptools.kinship import kinship, kinship_with, pooled, products
+from gptools.mixed import reml
 
 
 def random_genotypes(n, m, missing, ploidy=2, seed=0):
@@ -29,8 +31,8 @@ def test_products_are_those_of_centred_dosages(n, m, missing, ploidy):
     centred = x - x[:n].mean(axis=0)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(products, "TILE_SAMPLES", 40)
-        patch.setattr(genotypes, "BLOCK_CALLS", 0)
-        patch.setattr(genotypes, "MIN_BLOCK_MARKERS", 70)
+        patch.setattr(genotypes.matrix, "BLOCK_CALLS", 0)
+        patch.setattr(genotypes.matrix, "MIN_BLOCK_MARKERS", 70)
         assert_allclose(products.centred_products(g[:n]), centred[:n] @ centred[:n].T, atol=1e-6 * m)
         assert_allclose(products.centred_products(g[:n], g[3:]), centred[3:] @ centred[:n].T, atol=1e-7 * m)
 

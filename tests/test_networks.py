@@ -9,12 +9,13 @@ import pytest
 from sklearn.utils.estimator_checks import check_estimator
 
 from gptools import simulate
-from gptools.errors import InputError
-from gptools.models import RRBLUP, Network, NetworkClassifier, load_model, network_training, networks, save_model
-from gptools.models.network_layers import Design, keras_model, load_keras, starting_kernel
-from gptools.models.network_training import Samples, Schedule, epoch_batches, keras_loss, keras_optimizer, train
-from gptools.models.networks import PAPER_SETTINGS, STANDARD_SETTINGS
-from gptools.parallel import parallel_map
+from gptools._util.errors import InputError
+from gptools._util.parallel import parallel_map
+from gptools.models import RRBLUP, Network, NetworkClassifier, load_model, networks, save_model
+from gptools.models.networks import training as network_training
+from gptools.models.networks.estimators import PAPER_SETTINGS, STANDARD_SETTINGS
+from gptools.models.networks.layers import Design, keras_model, load_keras, starting_kernel
+from gptools.models.networks.training import Samples, Schedule, epoch_batches, keras_loss, keras_optimizer, train
 
 # Each new design or schedule is compiled, so the tests share as few as they can.
 N_MARKERS = 300
@@ -59,7 +60,7 @@ def test_networks_learn_and_are_saved_whole(architecture, g, y, trait, tmp_path)
 def test_the_loop_takes_the_steps_of_keras_fit(monkeypatch):
     """Gill's unstrided CNN, with penalties, weights and decay. Dropout is off, as the two draw other masks."""
     keras, rng = load_keras(), np.random.default_rng(1)
-    monkeypatch.setattr("gptools.models.network_layers._Parts.dropout", lambda *_: keras.layers.Identity())
+    monkeypatch.setattr("gptools.models.networks.layers._Parts.dropout", lambda *_: keras.layers.Identity())
     design, schedule = Design("gill_cnn", 53, 0, 0.01, 0.02, 0.9, False), Schedule(0.001, 0.1, 16)
     samples = Samples(*(values.astype(np.float32) for values in (rng.normal(size=(160, 53)), *rng.random((2, 160)))))
     weights, history = train(design, schedule, samples, epochs=1, rng=np.random.default_rng(2))
@@ -80,7 +81,7 @@ def test_the_loop_takes_the_steps_of_keras_fit(monkeypatch):
 
 def test_dropout_drops_its_share_independently():
     load_keras()
-    from gptools.models.keras_layers import Dropout
+    from gptools.models.networks.keras_layers import Dropout
 
     layer, ones = Dropout(0.2, seed=1), np.ones((200, 500), np.float32)
     first, second = (np.asarray(layer(ones, training=True)) for _ in range(2))
@@ -134,7 +135,9 @@ def test_early_stopping_keeps_the_best_epoch_and_its_samples_stay_unseen(populat
 
     def spy(name):
         function = getattr(networks, name)
-        monkeypatch.setattr(networks, name, lambda *a, **k: calls.setdefault(name, (a, k, function(*a, **k)))[2])
+        monkeypatch.setattr(
+            networks.estimators, name, lambda *a, **k: calls.setdefault(name, (a, k, function(*a, **k)))[2]
+        )
 
     for name in ("draw_held_out", "screen_markers", "train"):
         spy(name)

@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 
 from gptools import Genotypes, InputError, formulas, planning, simulate
+from gptools._util.parallel import CORES_VARIABLE
 from gptools.kinship import kinship
 from gptools.models import GBLUP
-from gptools.parallel import CORES_VARIABLE
 from gptools.training import Training
 
 
@@ -89,7 +89,7 @@ def test_the_curve_rises_within_its_intervals(plan):
 
 def test_permuted_phenotypes_give_chance(training):
     rng = np.random.default_rng(3)
-    permuted = [training.but(y=rng.permutation(training.y)) for _ in range(20)]
+    permuted = [training.replace(y=rng.permutation(training.y)) for _ in range(20)]
     points = pd.concat(planning.learning_curve(one, shares=[1], repeats=1) for one in permuted)
     assert abs(points["r"].mean()) < 3 * points["r"].sem()
     assert ((points["low"] < 0) & (points["high"] > 0)).sum() >= 17

@@ -11,7 +11,8 @@ from scipy.special import log_softmax
 
 from gptools import Genotypes, InputError, Predictor, explain, io, models, simulate, validation
 from gptools.genotypes import marker_table
-from gptools.harmonise import check_frequencies, harmonise
+from gptools.genotypes.alleles import check_frequencies, harmonise
+from gptools.models.storage import KINDS
 
 COMPLEMENT = str.maketrans("ACGT", "TGCA")
 
@@ -32,7 +33,7 @@ def other_strand(g, mask=True):
     return replace(g, markers=g.markers.assign(**alleles))
 
 
-@pytest.fixture(scope="module", params=models.KINDS)
+@pytest.fixture(scope="module", params=KINDS)
 def predictor(request):
     return every_model.predictor(request.param)
 
@@ -40,7 +41,7 @@ def predictor(request):
 @pytest.fixture(scope="module")
 def gblup(lines):
     data = dataset(lines.g, lines.y)
-    return Predictor.around(
+    return Predictor.from_fitted(
         data.test.fit(models.GBLUP()),
         data.test.training,
         data.folds,
@@ -81,7 +82,7 @@ def test_shap_values_add_up_to_the_prediction(predictor):
     assert np.ptp(output, axis=0).max() > 0
 
 
-@pytest.mark.parametrize("kind", models.KINDS)
+@pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("version", range(1, models.storage.FORMAT_VERSION + 1))
 def test_models_of_every_format_still_predict_the_same(version, kind):
     folder = every_model.FIXTURES / f"format_{version}"
@@ -175,7 +176,7 @@ def test_intervals_and_reliabilities_are_calibrated():
     trait, new = simulate.trait(g, h2=0.5, n_qtl=200, seed=5), g.samples[np.arange(1200) % 3 > 0]
     data = dataset(g, trait.phenotype, test_samples=new, folds=5)
     errors = validation.evaluate({"GBLUP": models.GBLUP()}, data.folds).held_out
-    predictor = Predictor.around(data.test.fit(models.GBLUP()), data.test.training, data.folds, errors)
+    predictor = Predictor.from_fitted(data.test.fit(models.GBLUP()), data.test.training, data.folds, errors)
     table = predictor.predict(g.select(samples=new)).table.set_index("sample")
     assert 0.86 < trait.phenotype[new].between(table["low"], table["high"]).mean() < 0.94
     realised = table["breeding_value"].corr(trait.genetic_value[new]) ** 2

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gptools import Genotypes, InputError, ld, qc, read_genotypes, simulate, split
-from gptools.folds import draw_folds, draw_held_out
+from gptools._numerics.folds import draw_folds, draw_held_out
 
 NAN = np.nan
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from gptools import InputError, ld, read_genotypes, read_phenotypes, regions, simulate
-from gptools.folds import draw_held_out
+from gptools._numerics.folds import draw_held_out
 from gptools.io.genes import bed_text, read_genes
 from gptools.models.catalogue import importance_model
 from gptools.training import Training
@@ -41,7 +41,7 @@ def test_a_locus_recurs_and_luck_does_not():
     found = regions.find_regions(importance, max_gap=gap)
     found = found[near(found, chrom, pos - gap, pos + gap)]
     assert regions.recurrence(found, model, training, resamples=6, max_gap=gap).max() > 0.5
-    permuted = training.but(y=np.random.default_rng(0).permutation(training.y))
+    permuted = training.replace(y=np.random.default_rng(0).permutation(training.y))
     assert regions.recurrence(found, model, permuted, resamples=6, max_gap=gap).max() < 0.5
     reduced = regions.reduced_markers(g.markers, importance, share=0.05)
     assert len(reduced) == 150

@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 from gptools import Genotypes, InputError, gwas, simulate
+from gptools._numerics.secular import rank_one_eigh
 from gptools.selection import forward_select
-from gptools.selection.secular import rank_one_eigh
 
 
 @pytest.fixture(scope="module")

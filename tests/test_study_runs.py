@@ -13,7 +13,7 @@ import pytest
 from studies import QUICK, ROOT, command, demo_phenotypes, process, table, write_study
 
 from gptools import gwas, io, metrics, simulate
-from gptools.study.stages import STAGES
+from gptools.study.config.stages import STAGES
 
 pytestmark = pytest.mark.xdist_group("runs")  # One worker makes the shared run.
 AWKWARD = "../<b>Samenfarbe</b> 色"

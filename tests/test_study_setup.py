@@ -14,11 +14,11 @@ from studies import ROOT, command, demo_phenotypes, table, write_study
 from gptools import InputError, io, models
 from gptools.io.results import write_table
 from gptools.study import Study
-from gptools.study.layout import trait_folder
-from gptools.study.parameters import described
-from gptools.study.phenotypes import trait_phenotypes
-from gptools.study.publish import Shelf
-from gptools.study.settings import read_parameters
+from gptools.study.config.layout import trait_folder
+from gptools.study.config.parameters import described
+from gptools.study.config.settings import read_parameters
+from gptools.study.inputs.phenotypes import trait_phenotypes
+from gptools.study.output.publish import Shelf
 
 FILES = "genotypes: g.vcf\nphenotypes: p.csv\n"
 

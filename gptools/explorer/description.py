@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gptools import formulas
-from gptools.errors import InputError, examples
+from gptools._util.errors import InputError, examples
 from gptools.explorer.tracing import trace
 
 

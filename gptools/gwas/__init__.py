@@ -1,15 +1,7 @@
 """Genome-wide association: the mixed model, FarmCPU, and what their results say."""
 
-from gptools._lazy import lazy_names
+from gptools.gwas.farm import farmcpu
+from gptools.gwas.mixed import mlm
+from gptools.gwas.summary import find_loci, heritability, inflation, rank_markers
 
-__getattr__, __dir__ = lazy_names(
-    __name__,
-    {
-        "farmcpu": "farm",
-        "find_loci": "summary",
-        "heritability": "summary",
-        "inflation": "summary",
-        "mlm": "mixed",
-        "rank_markers": "summary",
-    },
-)
+__all__ = ["farmcpu", "find_loci", "heritability", "inflation", "mlm", "rank_markers"]

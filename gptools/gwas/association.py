@@ -5,11 +5,11 @@ from typing import Any
 
 import pandas as pd
 
-from gptools.errors import InputError
+from gptools._util.errors import InputError
+from gptools._util.parallel import serial_blas
 from gptools.genotypes import Genotypes
 from gptools.gwas.classes import scan_classes
 from gptools.gwas.scan import Scan
-from gptools.parallel import serial_blas
 from gptools.training import Training
 
 

@@ -21,7 +21,7 @@ def scan_classes(method: Callable[[Training], Scan], training: Training) -> tupl
     figures = []
     for name in classes:
         member = (training.y == name).astype(float)
-        scan = method(training.but(y=member))
+        scan = method(training.replace(y=member))
         figures.append([scan.effect, scan.se, _with_skew(training.genotypes, scan, member.mean())])
     best = np.argmax([score for _, _, score in figures], axis=0)
     effect, se, score = np.array(figures)[best, :, np.arange(len(best))].T

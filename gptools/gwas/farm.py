@@ -5,13 +5,13 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from gptools import reml
-from gptools.errors import InputError
-from gptools.factors import Weighting
+from gptools._numerics.factors import Weighting
+from gptools._util.errors import InputError
 from gptools.genotypes import Genotypes
 from gptools.gwas.association import associate
 from gptools.gwas.scan import ALIASED, Scan, scan, structure_design
 from gptools.ld import standardised
+from gptools.mixed import reml
 from gptools.training import Training
 
 BIN_SIZES = (500_000, 5_000_000, 50_000_000)

@@ -4,11 +4,11 @@ from typing import Any
 
 import pandas as pd
 
-from gptools import reml
-from gptools.factors import Whitener
+from gptools._numerics.factors import Whitener
 from gptools.genotypes import Genotypes
 from gptools.gwas.association import associate
 from gptools.gwas.scan import Scan, scan, structure_design
+from gptools.mixed import reml
 from gptools.training import Training
 
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from scipy.special import betaln, stdtr
 
-from gptools.errors import InputError
-from gptools.factors import Weighting, Whitener
+from gptools._numerics.factors import Weighting, Whitener
+from gptools._util.errors import InputError
+from gptools._util.parallel import parallel_map
 from gptools.genotypes import Genotypes
 from gptools.kinship import top_eigenvectors
-from gptools.parallel import parallel_map
 from gptools.training import Training
 
 ALIASED = 1e-5  # A marker is not tested when the fixed effects leave less than this share of its variance.
@@ -21,7 +21,7 @@ ALIASED = 1e-5  # A marker is not tested when the fixed effects leave less than 
 class Scan:
     effect: np.ndarray
     se: np.ndarray
-    freedom: int
+    degrees_of_freedom: int
 
     @property
     def strength(self) -> np.ndarray:
@@ -31,7 +31,9 @@ class Scan:
     def neg_log10_p(self, markers: Any = slice(None)) -> np.ndarray:
         t = self.strength[markers]
         pieces = np.array_split(t, 1 + len(t) // 20_000)
-        return np.concatenate(list(parallel_map(partial(neg_log10_p, freedom=self.freedom), pieces)))
+        return np.concatenate(
+            list(parallel_map(partial(neg_log10_p, degrees_of_freedom=self.degrees_of_freedom), pieces))
+        )
 
 
 def structure_design(training: Training, n_pcs: int) -> np.ndarray:
@@ -54,7 +56,7 @@ def scan(
     basis, triangle = np.linalg.qr(whiten.apply(fixed.T).T)
     target = whiten.apply(y[None])[0]
     residual = target - basis @ (basis.T @ target)
-    freedom, total = len(y) - fixed.shape[1] - 1, residual @ residual
+    degrees_of_freedom, total = len(y) - fixed.shape[1] - 1, residual @ residual
     probes = whiten.apply_transposed(np.vstack([basis.T, residual])).T.astype(np.float32)
     followed = np.linalg.inv(triangle)[fixed.shape[1] - n_followed :]
     followed_effect, followed_variance = followed @ (basis.T @ target), np.square(followed).sum(axis=1)
@@ -67,7 +69,7 @@ def scan(
         left = whole - np.einsum("mp,mp->m", along, along)
         left[left <= ALIASED * whole] = np.nan
         effect = with_y / left
-        variance = np.maximum(total - effect * with_y, 1e-12 * total) / freedom
+        variance = np.maximum(total - effect * with_y, 1e-12 * total) / degrees_of_freedom
         se = np.sqrt(variance / left)
 
         overlap = along @ followed.T
@@ -80,19 +82,19 @@ def scan(
     by_block = np.array(bests)
     block = np.nan_to_num(np.abs(by_block[:, 0]) / by_block[:, 1]).argmax(axis=0)
     (effect, se), (own_effect, own_se) = np.hstack(markers), by_block[block, :, np.arange(n_followed)].T
-    return Scan(effect, se, freedom), Scan(own_effect, own_se, freedom)
+    return Scan(effect, se, degrees_of_freedom), Scan(own_effect, own_se, degrees_of_freedom)
 
 
-def neg_log10_p(t: np.ndarray, freedom: int) -> np.ndarray:
+def neg_log10_p(t: np.ndarray, degrees_of_freedom: int) -> np.ndarray:
     """Two-sided, also where p itself underflows; 0 for a marker that could not be tested.
 
     >>> neg_log10_p(np.array([np.nan, 1.962, 1000.0]), 1000).round(1).tolist()
     [0.0, 1.3, 1501.8]
     """
     t = np.abs(np.nan_to_num(t))
-    p = 2 * stdtr(freedom, -t)
+    p = 2 * stdtr(degrees_of_freedom, -t)
     tiny = p < 1e-300
     log_p = np.log(np.where(tiny, 1, p))
-    share, half = freedom / (freedom + t[tiny] ** 2), freedom / 2
+    share, half = degrees_of_freedom / (degrees_of_freedom + t[tiny] ** 2), degrees_of_freedom / 2
     log_p[tiny] = half * np.log(share) - np.log1p(-share) / 2 - np.log(half) - betaln(half, 0.5)
     return np.abs(log_p) / np.log(10)

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtri
 
-from gptools import ld, reml
+from gptools import ld
 from gptools.genotypes import Genotypes, positions_in
+from gptools.mixed import reml
 from gptools.training import Training
 
 

@@ -1,23 +1,25 @@
 """Files in, `Genotypes` or a DataFrame out. One module a format."""
 
-from gptools._lazy import lazy_names
+from gptools.io.formats import genotype_files, read_genotypes, write_genotypes
+from gptools.io.gwas import match_gwas, read_gwas
+from gptools.io.phenotypes import read_phenotypes, read_records, trait_kind
+from gptools.io.samples import SampleMatch, match_samples, read_names
+from gptools.io.store import open_genotypes, store_genotypes
+from gptools.io.tables import read_table
 
-__getattr__, __dir__ = lazy_names(
-    __name__,
-    {
-        "SampleMatch": "samples",
-        "genotype_files": "formats",
-        "match_gwas": "gwas",
-        "match_samples": "samples",
-        "open_genotypes": "store",
-        "read_genotypes": "formats",
-        "read_gwas": "gwas",
-        "read_names": "samples",
-        "read_phenotypes": "phenotypes",
-        "read_records": "phenotypes",
-        "read_table": "tables",
-        "store_genotypes": "store",
-        "trait_kind": "phenotypes",
-        "write_genotypes": "formats",
-    },
-)
+__all__ = [
+    "SampleMatch",
+    "genotype_files",
+    "match_gwas",
+    "match_samples",
+    "open_genotypes",
+    "read_genotypes",
+    "read_gwas",
+    "read_names",
+    "read_phenotypes",
+    "read_records",
+    "read_table",
+    "store_genotypes",
+    "trait_kind",
+    "write_genotypes",
+]

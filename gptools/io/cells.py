@@ -15,10 +15,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gptools.errors import InputError
+from gptools._util.errors import InputError
+from gptools._util.parallel import cores, parallel_map
+from gptools._util.progress import progress
 from gptools.io import text
-from gptools.parallel import cores, parallel_map
-from gptools.progress import progress
 
 CHUNK_BYTES = 1 << 22
 _PADDING = b"\n" * 8  # The compiled loop reads eight bytes at a time.

@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from gptools.errors import InputError, examples
-from gptools.files import atomic
+from gptools._util.errors import InputError, examples
+from gptools._util.files import atomic
 from gptools.genotypes import Genotypes, chromosome_order
 from gptools.io import hapmap, matrix, plink, tables, text, vcf
 from gptools.io.grid import Request

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 import pandas as pd
 
-from gptools.errors import InputError
+from gptools._util.errors import InputError
 from gptools.io import text
 
 

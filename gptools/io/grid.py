@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from gptools.calls import spool
-from gptools.errors import InputError
+from gptools._util.errors import InputError
 from gptools.genotypes import Calls, Genotypes
+from gptools.genotypes.calls import spool
 from gptools.io.cells import Lines, look_up, scan
 from gptools.io.letters import Vocabulary, count_alleles
 from gptools.io.maps import placed

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from gptools.errors import InputError, examples
+from gptools._util.errors import InputError, examples
 from gptools.genotypes import marker_places, unique_match
 from gptools.io import text
 from gptools.io.maps import CHROM_WORDS, MARKER_WORDS, POS_WORDS, chromosomes, positions

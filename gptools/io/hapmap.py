@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from gptools.errors import InputError
+from gptools._util.errors import InputError
 from gptools.genotypes import Genotypes
 from gptools.io import text
 from gptools.io.grid import Request, read_grid

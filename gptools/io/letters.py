@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from gptools.calls import spool
-from gptools.errors import InputError
+from gptools._util.errors import InputError
 from gptools.genotypes import Calls
+from gptools.genotypes.calls import spool
 from gptools.io import text
 from gptools.io.cells import Lines, look_up, tally
 from gptools.io.store import compact, row_blocks

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from gptools.errors import InputError, examples
+from gptools._util.errors import InputError, examples
 from gptools.genotypes import marker_table
 from gptools.io import text
 from gptools.io.tables import is_missing, read_table, refuse_cells, to_numbers

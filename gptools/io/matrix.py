@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from gptools.errors import InputError, examples
+from gptools._util.errors import InputError, examples
 from gptools.genotypes import Genotypes, marker_table
 from gptools.io import text
 from gptools.io.grid import Request, read_grid

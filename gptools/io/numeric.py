@@ -8,9 +8,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gptools.calls import ABSENT, spool
-from gptools.errors import InputError
+from gptools._util.errors import InputError
 from gptools.genotypes import Calls
+from gptools.genotypes.calls import ABSENT, spool
 from gptools.io import text
 from gptools.io.store import compact, row_blocks
 from gptools.io.tables import NUMBER

@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from gptools.errors import InputError, examples
+from gptools._util.errors import InputError, examples
 from gptools.io import text
 from gptools.io.samples import SAMPLE_WORDS, loosely
 from gptools.io.tables import distinct_names, is_missing, read_table, refuse_cells, to_numbers

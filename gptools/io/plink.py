@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from gptools.calls import DiskCalls, PackedCalls, pack, packed_width
-from gptools.errors import InputError, examples
-from gptools.files import atomic
+from gptools._util.errors import InputError, examples
+from gptools._util.files import atomic
 from gptools.genotypes import Genotypes, marker_table
+from gptools.genotypes.calls import DiskCalls, PackedCalls, pack, packed_width
 from gptools.io import text
 from gptools.io.grid import Request, read_grid
 from gptools.io.maps import read_map

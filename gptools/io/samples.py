@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from gptools.errors import InputError, examples
+from gptools._util.errors import InputError, examples
 from gptools.io import text
 from gptools.io.maps import MARKER_WORDS
 from gptools.io.tables import is_workbook, workbook_rows

@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from gptools.calls import ABSENT, DiskCalls, PackedCalls, spool, stored_rows
-from gptools.errors import InputError
-from gptools.files import atomic
+from gptools._util.errors import InputError
+from gptools._util.files import atomic
 from gptools.genotypes import Calls, Genotypes
+from gptools.genotypes.calls import ABSENT, DiskCalls, PackedCalls, spool, stored_rows
 
 BLOCK_BYTES = 1 << 23
 VERSION = 1

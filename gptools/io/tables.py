@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gptools.errors import InputError
+from gptools._util.errors import InputError
 from gptools.io import text
 
 Row = tuple[int, list[str]]

@@ -11,7 +11,7 @@ from typing import Any
 
 from xopen import xopen
 
-from gptools.errors import InputError
+from gptools._util.errors import InputError
 
 BLANKS = " "  # As a delimiter: any run of spaces and tabs.
 HEAD_LINES = 60

@@ -14,9 +14,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gptools.calls import spool
-from gptools.errors import InputError
+from gptools._util.errors import InputError
 from gptools.genotypes import Genotypes, chromosome_order
+from gptools.genotypes.calls import spool
 from gptools.io import text
 from gptools.io.cells import Lines, look_up, scan
 from gptools.io.letters import MULTIALLELIC, RESCALED

@@ -1,22 +1,33 @@
 """Prediction models, as scikit-learn estimators that take `Genotypes` or an array with NaN."""
 
-from gptools._lazy import lazy_names
+from gptools.models.kernel.classes import GBLUPClassifier, RKHSClassifier
+from gptools.models.kernel.ensemble import Ensemble
+from gptools.models.kernel.rkhs import RKHS
+from gptools.models.linear.bayes import BayesianRegression
+from gptools.models.linear.gblup import GBLUP, RRBLUP
+from gptools.models.networks import Network, NetworkClassifier
+from gptools.models.screen import screen_markers
+from gptools.models.storage import load_model, save_model
+from gptools.models.trees import forest
+from gptools.models.trees.boosting import XGBoost, XGBoostClassifier
+from gptools.models.trees.forest import RandomForest, RandomForestClassifier
 
-# The only classes that a saved model may name, and the module of each.
-KINDS = {
-    "GBLUP": "linear",
-    "RRBLUP": "linear",
-    "XGBoost": "boosting",
-    "XGBoostClassifier": "boosting",
-    "RandomForest": "forest",
-    "RandomForestClassifier": "forest",
-    "Network": "networks",
-    "NetworkClassifier": "networks",
-    "RKHS": "kernel",
-    "BayesianRegression": "bayes",
-    "Ensemble": "ensemble",
-    "GBLUPClassifier": "classes",
-    "RKHSClassifier": "classes",
-}
-
-__getattr__, __dir__ = lazy_names(__name__, {**KINDS, "load_model": "storage", "save_model": "storage"})
+__all__ = [
+    "GBLUP",
+    "RKHS",
+    "RRBLUP",
+    "BayesianRegression",
+    "Ensemble",
+    "GBLUPClassifier",
+    "Network",
+    "NetworkClassifier",
+    "RKHSClassifier",
+    "RandomForest",
+    "RandomForestClassifier",
+    "XGBoost",
+    "XGBoostClassifier",
+    "forest",
+    "load_model",
+    "save_model",
+    "screen_markers",
+]

@@ -12,10 +12,10 @@ from sklearn.utils import Tags, assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from gptools.errors import InputError
+from gptools._util.errors import InputError
+from gptools._util.parallel import serial_blas
 from gptools.genotypes import Genotypes, marker_table
-from gptools.harmonise import Harmonised, check_frequencies, harmonise
-from gptools.parallel import serial_blas
+from gptools.genotypes.alleles import Harmonised, check_frequencies, harmonise
 from gptools.training import Training
 
 
@@ -48,6 +48,14 @@ class GenomicModel(BaseEstimator, ABC):
         with serial_blas():
             self._fit(self._target(training))
         return self
+
+    def saved_settings(self) -> dict[str, Any]:
+        """A fitted model's arguments as plain values, from which `from_saved_settings` makes its like, unfitted."""
+        return self.get_params(deep=False)
+
+    @classmethod
+    def from_saved_settings(cls, settings: dict[str, Any]) -> Self:
+        return cls(**settings)
 
     def remember_markers(self, g: Genotypes) -> None:
         """Take the markers, fill values and ploidy of `g` as the model's own."""
@@ -131,7 +139,7 @@ class GenomicClassifier(ClassifierMixin, GenomicModel):
         assert_all_finite(training.y, input_name="y")
         check_classification_targets(training.y)
         self.classes_, codes = np.unique(training.y, return_inverse=True)
-        return training.but(y=codes)
+        return training.replace(y=codes)
 
     def without_covariates(self, training: Training) -> Training:
         """For models that have no fixed effects: weights under which the covariates say nothing about the class.
@@ -145,7 +153,7 @@ class GenomicClassifier(ClassifierMixin, GenomicModel):
         if design.size and len(self.classes_) > 1:
             given = LogisticRegression(max_iter=1000).fit(design, y, weight).predict_proba(design)[np.arange(len(y)), y]
             weight = weight * np.minimum(np.bincount(y, weight)[y] / len(y) / given, 10)
-        return training.but(weight=weight / weight.mean(), covariates=training.covariates[:, :0])
+        return training.replace(weight=weight / weight.mean(), covariates=training.covariates[:, :0])
 
 
 def _by_position(values: Any) -> Any:

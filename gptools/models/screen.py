@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from gptools.errors import InputError
+from gptools._util.errors import InputError
 from gptools.genotypes import genome_order
 from gptools.training import Training
 

@@ -5,13 +5,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from gptools._util.parallel import serial_blas
 from gptools.genotypes import Genotypes
 from gptools.kinship import kinship_scale, kinship_with
+from gptools.kinship.products import tiles
+from gptools.mixed.covariance import Covariance, mean_squared_distance, squared_distances
+from gptools.mixed.sampler import Posterior
 from gptools.models.base import GenomicModel
-from gptools.models.covariance import Covariance, mean_squared_distance, squared_distances
-from gptools.models.sampler import Posterior
-from gptools.parallel import serial_blas
-from gptools.products import tiles
 from gptools.training import Training
 
 PATH_POINTS = 24

@@ -6,6 +6,7 @@ import json
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, partial
+from importlib import metadata
 from itertools import chain
 from os import PathLike
 from pathlib import Path
@@ -17,19 +18,44 @@ import pyarrow as pa
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-import gptools
-from gptools import models
-from gptools.calls import can_be_packed
-from gptools.errors import InputError
-from gptools.files import atomic, sha256
+from gptools._util.errors import InputError
+from gptools._util.files import atomic, sha256
 from gptools.genotypes import Calls, Genotypes, marker_table
+from gptools.genotypes.calls import can_be_packed
 from gptools.models.base import GenomicModel
+from gptools.models.kernel.classes import GBLUPClassifier, RKHSClassifier
+from gptools.models.kernel.ensemble import Ensemble
+from gptools.models.kernel.rkhs import RKHS
+from gptools.models.linear.bayes import BayesianRegression
+from gptools.models.linear.gblup import GBLUP, RRBLUP
+from gptools.models.networks import Network, NetworkClassifier
+from gptools.models.trees.boosting import XGBoost, XGBoostClassifier
+from gptools.models.trees.forest import RandomForest, RandomForestClassifier
 from gptools.models.weights import read_calls, write_weights
 
 FORMAT = "gptools-model"
 FORMAT_VERSION = 2  # Version 1 is version 2 without packed calls.
 MANIFEST, WEIGHTS = "manifest.json", "weights.npz"
 MARKERS_AT_ONCE = 100_000
+# The only classes that a saved model may name
+KINDS: dict[str, type[GenomicModel]] = {
+    kind.__name__: kind
+    for kind in (
+        GBLUP,
+        RRBLUP,
+        XGBoost,
+        XGBoostClassifier,
+        RandomForest,
+        RandomForestClassifier,
+        Network,
+        NetworkClassifier,
+        RKHS,
+        BayesianRegression,
+        Ensemble,
+        GBLUPClassifier,
+        RKHSClassifier,
+    )
+}
 
 
 def save_model(
@@ -53,7 +79,7 @@ def save_model(
     manifest = {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
-        "written_by": f"gptools {gptools.__version__}",
+        "written_by": f"gptools {metadata.version('gptools-genomics')}",
         "about": dict(about or {}),
         "ploidy": model.ploidy_,
         "model": _encode(model, model.markers_.index, arrays),
@@ -102,7 +128,7 @@ def load_model(folder: str | PathLike[str]) -> GenomicModel:
 
 
 def can_be_saved(model: Any) -> bool:
-    return isinstance(model, GenomicModel) and type(model).__name__ in models.KINDS
+    return isinstance(model, GenomicModel) and type(model).__name__ in KINDS
 
 
 def _markers_json(columns: Mapping[str, Any]) -> Iterator[str]:
@@ -148,7 +174,7 @@ def _encode(value: Any, markers: pd.Index, arrays: dict[str, Any]) -> Any:
         arrays[name] = value
         return {"calls": {"array": name}, **({"packed": len(value)} if can_be_packed(value) else {})}
     if can_be_saved(value):
-        entry = {"kind": type(value).__name__, "settings": inner(value.get_params(deep=False))}
+        entry = {"kind": type(value).__name__, "settings": inner(value.saved_settings())}
         if hasattr(value, "markers_"):
             own = value.markers_.index
             entry["markers"] = None if own.equals(markers) else inner(markers.get_indexer(own))
@@ -187,9 +213,9 @@ def _decode(entry: Any, panel: Genotypes, read: _Reader) -> Any:
         return Genotypes(
             calls, pd.RangeIndex(calls.shape[1]).astype("str"), panel.markers, panel.ploidy, fill=panel.fill
         )
-    if entry["kind"] not in models.KINDS:
+    if entry["kind"] not in KINDS:
         raise InputError(f'This gptools has no model of the kind "{entry["kind"]}". Upgrade gptools.')
-    model = getattr(models, entry["kind"])(**inner(entry["settings"]))
+    model = KINDS[entry["kind"]].from_saved_settings(inner(entry["settings"]))
     if "state" in entry:
         own = panel.take(markers=inner(entry["markers"]))
         model.remember_markers(own)

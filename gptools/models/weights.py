@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from numpy.lib import format as npy
 
-from gptools.calls import PackedCalls, can_be_packed, packed_width, spool, stored_rows
 from gptools.genotypes import Calls, Genotypes
+from gptools.genotypes.calls import PackedCalls, can_be_packed, packed_width, spool, stored_rows
 
 BLOCK_BYTES = 1 << 23
 

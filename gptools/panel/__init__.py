@@ -1,5 +1,6 @@
 """The best marker panel of a given size."""
 
-from gptools._lazy import lazy_names
+from gptools.panel.curve import size_curve
+from gptools.panel.design import Panel, design_panel
 
-__getattr__, __dir__ = lazy_names(__name__, {"Panel": "design", "design_panel": "design", "size_curve": "curve"})
+__all__ = ["Panel", "design_panel", "size_curve"]

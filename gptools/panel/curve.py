@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from gptools import gwas, models
+from gptools._util.parallel import parallel_map
+from gptools._util.progress import progress
 from gptools.genotypes import genome_order
 from gptools.panel.design import Design, class_model
-from gptools.parallel import parallel_map
-from gptools.progress import progress
 from gptools.training import Training
 from gptools.validation import Holdout
 

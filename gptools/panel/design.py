@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from gptools import ld, models
-from gptools.errors import InputError, examples
+from gptools._util.errors import InputError, examples
+from gptools._util.parallel import parallel_map
 from gptools.genotypes import Genotypes, genome_order
 from gptools.models.base import GenomicModel
 from gptools.panel.search import Order, choose
-from gptools.parallel import parallel_map
 from gptools.training import Training
 
 LARGEST_PANEL = 10_000
@@ -54,7 +54,7 @@ class _Teacher:
     def of(cls, training: Training, seed: int) -> _Teacher:
         classes = np.unique(training.y).tolist() if training.has_classes else []
         classes, g = classes[1:] if len(classes) == 2 else classes, training.genotypes
-        targets = [training.but(y=(training.y == name).astype(float)) for name in classes] or [training]
+        targets = [training.replace(y=(training.y == name).astype(float)) for name in classes] or [training]
         fitted = list(parallel_map(lambda one: models.BayesianRegression(random_state=seed).fit_training(one), targets))
         effects = np.column_stack([model.effects_ for model in fitted])
         values = g.sample_sums(effects)
@@ -66,7 +66,7 @@ class _Teacher:
         if self.classes:
             return class_model(seed).fit_training(training)
         student = models.RRBLUP()
-        student.effects_, student.penalty_ = effects[:, 0], None
+        student.effects_, student.penalty_ = effects[:, 0], np.nan
         student.intercept_ = float(self.centre - training.genotypes.means @ student.effects_)
         student.remember_markers(training.genotypes)
         return student

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import solve_triangular
 
+from gptools._util.parallel import serial_blas
 from gptools.genotypes import Genotypes, genome_order
-from gptools.parallel import serial_blas
 
 STRETCHES = 40
 ACROSS_STRETCHES = 0.5

@@ -1,14 +1,32 @@
 """Tables in, figures out. Nothing here computes a statistic."""
 
-from gptools._lazy import lazy_names
+from gptools.plots.accuracy import accuracy_grid, accuracy_intervals, observed_against_predicted
+from gptools.plots.data import quality, structure, trait
+from gptools.plots.decisions import ranked_lines, size_curve, training_size
+from gptools.plots.fitting import learning_curves, search_progress, selection_path
+from gptools.plots.genome import importance_tracks, manhattan, markers_per_chromosome, qq, top_gains
+from gptools.plots.tables import accuracy_table, exclusions, first_rows, papers_table
 
-_HOMES = {
-    "accuracy": ("accuracy_grid", "accuracy_intervals", "observed_against_predicted"),
-    "data": ("quality", "structure", "trait"),
-    "decisions": ("ranked_lines", "size_curve", "training_size"),
-    "fitting": ("learning_curves", "search_progress", "selection_path"),
-    "genome": ("importance_tracks", "manhattan", "markers_per_chromosome", "qq", "top_gains"),
-    "tables": ("accuracy_table", "exclusions", "first_rows", "papers_table"),
-}
-
-__getattr__, __dir__ = lazy_names(__name__, {name: home for home, names in _HOMES.items() for name in names})
+__all__ = [
+    "accuracy_grid",
+    "accuracy_intervals",
+    "accuracy_table",
+    "exclusions",
+    "first_rows",
+    "importance_tracks",
+    "learning_curves",
+    "manhattan",
+    "markers_per_chromosome",
+    "observed_against_predicted",
+    "papers_table",
+    "qq",
+    "quality",
+    "ranked_lines",
+    "search_progress",
+    "selection_path",
+    "size_curve",
+    "structure",
+    "top_gains",
+    "training_size",
+    "trait",
+]

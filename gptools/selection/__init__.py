@@ -1,7 +1,6 @@
 """GMStool's forward selection of markers."""
 
-from gptools._lazy import lazy_names
+from gptools.selection.final import fit_final_models, top_shares
+from gptools.selection.forward import Selection, forward_select
 
-__getattr__, __dir__ = lazy_names(
-    __name__, {"Selection": "forward", "fit_final_models": "final", "forward_select": "forward", "top_shares": "final"}
-)
+__all__ = ["Selection", "fit_final_models", "forward_select", "top_shares"]

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from gptools.errors import InputError
+from gptools._numerics.trees.cuts import cut_sides, extend_tiles, find_cuts, no_tiles
+from gptools._numerics.trees.dense import bagged_predictions, whole_target
+from gptools._util.errors import InputError
 from gptools.selection.scorer import Fold
-from gptools.trees.cuts import cut_sides, extend_tiles, find_cuts, no_tiles
-from gptools.trees.dense import bagged_predictions, whole_target
 
 MIN_NODE_SIZE = 5
 

@@ -7,11 +7,11 @@ from typing import Any
 import pandas as pd
 from sklearn.base import clone
 
-from gptools.folds import draw_held_out
+from gptools._numerics.folds import draw_held_out
+from gptools._util.parallel import parallel_map
+from gptools._util.progress import progress
 from gptools.metrics import correlation
 from gptools.models.base import GenomicModel
-from gptools.parallel import parallel_map
-from gptools.progress import progress
 from gptools.validation import Dataset
 
 VALIDATION_SHARE = 0.2

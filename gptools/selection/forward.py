@@ -7,11 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gptools.errors import InputError
-from gptools.folds import draw_folds
+from gptools import models
+from gptools._numerics.folds import draw_folds
+from gptools._util.errors import InputError
+from gptools._util.parallel import abandoned, parallel_map
+from gptools._util.progress import progress
 from gptools.genotypes import Genotypes, positions_in
-from gptools.parallel import abandoned, parallel_map
-from gptools.progress import progress
+from gptools.metrics import correlation
+from gptools.selection.bts import BootstrapTrees
+from gptools.selection.rrb import RidgeScorer
 from gptools.selection.scorer import Fold, Scorer
 from gptools.training import Training
 
@@ -132,20 +136,13 @@ def _distinct(names: Iterable[str]) -> pd.Index:
 
 def _scorer(method: str, fold: Fold) -> Scorer:
     if method == "rrb":
-        from gptools.selection.rrb import RidgeScorer
-
         return RidgeScorer(fold)
-    from gptools.selection.bts import BootstrapTrees
-
     return BootstrapTrees(fold)
 
 
 def _all_marker_r(
     method: str, training: Training, markers: pd.Index, train: np.ndarray, valid: np.ndarray, seed: int
 ) -> float:
-    from gptools import models
-    from gptools.metrics import correlation
-
     model = (
         models.RRBLUP() if method == "rrb" else models.RandomForest(n_trees=100, max_features=1.0, random_state=seed)
     )

@@ -7,9 +7,9 @@ candidate is a low-rank update of it. The scores are those of refitting `rrBLUP:
 import numba
 import numpy as np
 
-from gptools.reml import PENALTY_BOUNDS
+from gptools._numerics.secular import rank_one_eigh
+from gptools.mixed.reml import PENALTY_BOUNDS
 from gptools.selection.scorer import Fold
-from gptools.selection.secular import rank_one_eigh
 
 LOG_LOWEST, LOG_HIGHEST = np.log(PENALTY_BOUNDS).tolist()
 

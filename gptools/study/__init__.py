@@ -1,5 +1,6 @@
-"""A study: its parameters, its output folder, running its notebooks, and its reports."""
+"""A study: its parameters, its inputs, running its notebooks, and its results."""
 
-from gptools._lazy import lazy_names
+from gptools.study.inputs.study import Study
+from gptools.study.stage import open_stage
 
-__getattr__, __dir__ = lazy_names(__name__, {"Study": "inputs", "open_stage": "stage", "run_study": "runner"})
+__all__ = ["Study", "open_stage"]

@@ -1,22 +1,17 @@
-"""Start a study folder, and export a study's training set for an outside GWAS program."""
+"""Start a study folder."""
 
 import os
 import shutil
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 import yaml
 
 from gptools import io
-from gptools.errors import InputError
-from gptools.files import atomic
-from gptools.io.results import write_table
-from gptools.study.inputs import Study
-from gptools.study.parameters import described
-from gptools.study.phenotypes import trait_phenotypes
-from gptools.study.stages import DEMO_STUDY, OWN_STUDY, STAGES, packaged
+from gptools._util.errors import InputError
+from gptools._util.files import atomic, refuse_existing
+from gptools.study.config.parameters import described
+from gptools.study.config.stages import DEMO_STUDY, OWN_STUDY, STAGES, packaged
 
 STUDY_FILE = Path(OWN_STUDY).name
 DEMO_SETTINGS = {"genotypes": "data/demo.vcf.gz", "phenotypes": "data/demo_phenotypes.csv", "groups": "family"}
@@ -35,7 +30,7 @@ def init_study(folder: Path, genotypes: Path | None = None, phenotypes: Path | N
     else:
         settings = DEMO_SETTINGS
         copies |= {folder / "data" / path.name: path for path in packaged("data").iterdir() if path.is_file()}
-    _refuse_existing([folder / STUDY_FILE, *copies])
+    refuse_existing([folder / STUDY_FILE, *copies])
     for target, source in copies.items():
         with atomic(target) as draft:
             if source.suffix == ".ipynb":
@@ -60,26 +55,6 @@ def study_text(settings: dict[str, str]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def export_training(study: Study, folder: Path) -> list[Path]:
-    """Write the training samples' genotypes, phenotypes and covariates, and the list of the test samples."""
-    split = study.split
-    g = study.genotypes.take(samples=study.genotypes.samples.isin(split.index[split["set"] == "training"]))
-    has_blanks = g.samples.append(g.markers.index).str.contains(r"\s").any()
-    fits_plink = g.ploidy == 2 and g.has_whole_calls and not has_blanks
-    genotypes = [folder / f"training.{suffix}" for suffix in (("bed", "bim", "fam") if fits_plink else ("vcf.gz",))]
-    phenotypes, test_list = folder / "training_phenotypes.tsv", folder / "test_samples.txt"
-    _refuse_existing([*genotypes, phenotypes, test_list])
-    by_trait = {trait: trait_phenotypes(study, trait) for trait in study.traits}
-    table = pd.DataFrame({trait: found.samples["phenotype"] for trait, found in by_trait.items()})
-    covariates = pd.concat(found.covariates for found in by_trait.values()).groupby(level=0).first().fillna(0)
-    io.write_genotypes(g, genotypes[0])
-    with atomic(phenotypes) as draft:
-        write_table(table.join(covariates).reindex(g.samples), draft, missing="NA")
-    with atomic(test_list) as draft:
-        draft.write_text("".join(f"{name}\n" for name in split.index[split["set"] == "test"]), encoding="utf-8")
-    return [*genotypes, phenotypes, test_list]
-
-
 def _yaml(value: Any) -> str:
     return yaml.safe_dump([value], default_flow_style=True, allow_unicode=True, width=10_000).strip()[1:-1]
 
@@ -88,9 +63,3 @@ def _from(folder: Path, path: Path) -> str:
     """The way to a file from the study's folder: relative if it is near, so that they can move together."""
     path, folder = path.parent.resolve() / path.name, folder.resolve()
     return Path(os.path.relpath(path, folder) if path.is_relative_to(folder.parent) else path).as_posix()
-
-
-def _refuse_existing(paths: Iterable[Path]) -> None:
-    for path in paths:
-        if path.exists():
-            raise InputError(f"{path} exists already, and nothing was written. Choose another folder.")

@@ -9,14 +9,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-import gptools
-from gptools.errors import InputError
+from gptools._util.errors import InputError
 from gptools.genotypes import Genotypes
-from gptools.study import results
-from gptools.study.findings import Findings
-from gptools.study.inputs import Study
-from gptools.study.parameters import Parameters
-from gptools.study.stages import STAGES, StageSpec, with_needs
+from gptools.metrics import score
+from gptools.models.catalogue import comparison_models
+from gptools.prediction import Predictor
+from gptools.study.config.parameters import Parameters
+from gptools.study.config.stages import STAGES, StageSpec, with_needs
+from gptools.study.inputs.study import Study
+from gptools.study.output import results
+from gptools.study.output.earlier import EarlierResults
+from gptools.study.output.findings import Findings
 from gptools.validation import Dataset
 
 BATCH_VARIABLE = "GPTOOLS_BATCH"  # set by `gptools run` for its kernels
@@ -27,7 +30,7 @@ class Stage:
     spec: StageSpec
     study: Study
     trait: str
-    earlier: dict[str, results.Result]
+    earlier: EarlierResults
     fingerprint: str
     answer: Any
     """The place at the top of the notebook where its findings will stand."""
@@ -37,29 +40,10 @@ class Stage:
     def parameters(self) -> Parameters:
         return self.study.parameters
 
-    def table(self, name: str, stage: str | None = None, *, columns: list[str] | None = None) -> pd.DataFrame:
-        """A table that an earlier stage kept."""
-        found = [
-            result for made_by, result in self.earlier.items() if stage in (None, made_by) and result.has_table(name)
-        ]
-        if not found:
-            raise InputError(f'No earlier stage has kept a table called "{name}".')
-        return found[-1].table(name, columns)
-
-    def dataset(self, *, thinned: bool = True) -> Dataset:
-        """The trait as preprocessing left it."""
-        markers = self.table("markers")
-        markers = markers[markers["kept_after_thinning"]] if thinned else markers
-        # Opened anew, so that the names of all markers do not stay in memory beside those of the usable ones.
-        genotypes = (
-            gptools.io.open_genotypes(self.study.store).take(markers=markers["row"].to_numpy()).filled(markers["fill"])
-        )
-        return Dataset(genotypes, self.table("split"), self.table("covariates"))
-
     def compared_models(self, data: Dataset) -> dict[str, Any]:
         """The unfitted models that the study's parameters ask to compare."""
         p = self.parameters
-        return gptools.models.catalogue.comparison_models(
+        return comparison_models(
             p.compare.models,
             classes=data.has_classes,
             settings=p.model_settings,
@@ -86,19 +70,15 @@ class Stage:
 
     def keep_model(self, folder: str, model: Any, **about: Any) -> None:
         """Save a fitted model, or a `Predictor`, with some facts about it."""
-        predictor = model if isinstance(model, gptools.Predictor) else gptools.Predictor(model)
+        predictor = model if isinstance(model, Predictor) else Predictor(model)
         trait = about.get("trait", self.trait)
         facts = {"trait": trait, "stage": self.spec.name, "lower_is_better": trait in self.parameters.lower_is_better}
         self.outputs[folder] = replace(predictor, about={**facts, **predictor.about, **about})
 
-    def model(self, stage: str, folder: str = "model") -> Any:
-        """A `Predictor` that an earlier stage saved."""
-        return gptools.Predictor.load(self.earlier[stage].folder / folder)
-
     def score(self, *predictions: pd.DataFrame) -> pd.DataFrame:
         """Score held-out predictions, and keep both them and their scores."""
         held_out = pd.concat(predictions, ignore_index=True)
-        metrics = gptools.metrics.score(held_out, seed=self.parameters.seed)
+        metrics = score(held_out, seed=self.parameters.seed)
         for name, table in (("held_out.tsv", held_out), ("metrics.tsv", metrics)):
             self.keep(name, table.assign(stage=self.spec.name)[["stage", *table.columns]])
         return metrics
@@ -110,7 +90,7 @@ class Stage:
         former = results.Result.read(folder)
         if results.visible_files(folder).items() - (former.written if former else {}).items():
             raise InputError(f"{folder} holds files that were added or edited. Move them, then run this cell again.")
-        results.write_result(folder, self.fingerprint, self.earlier, findings, self.outputs)
+        results.write_result(folder, self.fingerprint, self.earlier.by_stage, findings, self.outputs)
         if self.answer:
             self.answer.update(findings)
         if not _in_batch():
@@ -124,11 +104,11 @@ def open_stage(
     from IPython.display import display
 
     spec, opened = STAGES[name], Study.open(study, overrides)
-    trait = opened.traits[0] if trait is None else opened.trait_named(trait)
-    opened.check_trait(trait)
-    if reason := spec.skip_reason(opened, trait):
+    trait = opened.records.traits[0] if trait is None else opened.records.trait_named(trait)
+    opened.records.check_trait(trait)
+    if reason := opened.skip_reason(spec, trait):
         raise InputError(f'The {name} stage does not apply to "{trait}". {reason}')
-    needed = [need for need in with_needs(spec.needs) if not need.skip_reason(opened, trait)]
+    needed = [need for need in with_needs(spec.needs) if not opened.skip_reason(need, trait)]
     found = (
         results.batch_results(opened, trait) if _in_batch() else results.results_for_exploring(opened, trait, needed)
     )
@@ -140,8 +120,8 @@ def open_stage(
         )
     pd.set_option("display.precision", 3, "display.max_colwidth", 120)
     answer = display(Findings(["The answer will stand here once the last cell has run."]), display_id=True)
-    earlier = {need.name: found[need.name] for need in needed}
-    return Stage(spec, opened, trait, earlier, spec.fingerprint(opened, trait), answer)
+    earlier = EarlierResults(opened, {need.name: found[need.name] for need in needed})
+    return Stage(spec, opened, trait, earlier, results.fingerprint(spec, opened, trait), answer)
 
 
 def _in_batch() -> bool:

@@ -1,0 +1,1 @@
+"""Compiled kernels and LAPACK: arrays in, arrays out."""

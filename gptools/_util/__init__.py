@@ -1,0 +1,1 @@
+"""Errors, files, parallel work and progress."""

@@ -1,0 +1,75 @@
+"""Tables of markers: their names, places and order along the genome."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+
+def marker_table(
+    names: Iterable[str], *, chrom: Any = None, pos: Any = None, ref: Any = None, alt: Any = None
+) -> pd.DataFrame:
+    """Build `Genotypes.markers`. What is not known is missing."""
+    index = pd.Index(names, dtype="str", name="marker")
+    columns = {"chrom": (chrom, "str"), "pos": (pos, "Int64"), "ref": (ref, "str"), "alt": (alt, "str")}
+    return pd.DataFrame(
+        {
+            name: pd.Series(None if values is None else pd.array(values, dtype=dtype), index=index, dtype=dtype)
+            for name, (values, dtype) in columns.items()
+        }
+    )
+
+
+def chromosome_order(names: Iterable[str]) -> list[str]:
+    """Distinct chromosome names in natural order.
+
+    >>> chromosome_order(["chr10", "chrX", "chr2", "chr2"])
+    ['chr2', 'chr10', 'chrX']
+    """
+    distinct = pd.Series(names, dtype="str").dropna().drop_duplicates()
+    padded = distinct.str.casefold().str.replace(r"\d+", lambda digits: digits[0].zfill(12), regex=True)
+    return distinct.iloc[np.argsort(padded.to_numpy(), kind="stable")].tolist()
+
+
+def genome_order(markers: pd.DataFrame) -> np.ndarray:
+    """Positions that sort a table by `chrom` and `pos`. Unplaced markers come last, in the order they had."""
+    codes, distinct = pd.factorize(markers["chrom"])
+    ranks = np.append(pd.Index(chromosome_order(distinct), dtype="str").get_indexer(distinct), len(distinct))
+    return np.lexsort((markers["pos"].to_numpy(float, na_value=np.inf), ranks[codes]))
+
+
+def marker_places(table: pd.DataFrame) -> pd.Index:
+    """chrom:pos, the same for chr1, Chr01, Gm01 and 1. Unplaced markers have none."""
+    pos = table["pos"].astype("Int64")
+    chrom = plain_chromosomes(table["chrom"])
+    return pd.Index(chrom.mask(chrom == "0") + ":" + pos.where(pos.fillna(0) > 0).astype("str"))
+
+
+def unique_match(available: pd.Index, wanted: pd.Index) -> np.ndarray:
+    """For each wanted key its position in `available`; -1 if it is missing, absent, or there more than once."""
+    single = np.flatnonzero(available.notna() & ~available.duplicated(keep=False))
+    return np.append(single, -1)[available[single].get_indexer(wanted)]
+
+
+def plain_chromosomes(names: pd.Series) -> pd.Series:
+    """
+    >>> plain_chromosomes(pd.Series(["Chr01", "Gm12", "1A"])).tolist()
+    ['1', '12', '1a']
+    """
+    return (
+        names.astype("str").str.lower().str.replace(r"^(chromosome|chrom|chr|ch|gm|lg)?[_ .]?0*(\w)", r"\2", regex=True)
+    )
+
+
+def positions_in(known: pd.Index, wanted: pd.Index) -> np.ndarray:
+    """`known.get_indexer(wanted)` for distinct names, without a Python object for each of millions of them."""
+    if known.equals(wanted):
+        return np.arange(len(known))
+    available, sought = (pa.array(names.astype("str"), pa.large_string()) for names in (known, wanted))
+    if len(wanted) < len(known) // 100:  # Hashing the few is far quicker than hashing the many.
+        among = np.flatnonzero(pc.is_in(available, sought))
+        return np.append(among, -1)[pc.index_in(sought, available.take(among)).fill_null(-1)]
+    return np.asarray(pc.index_in(sought, available).fill_null(-1), np.int64)

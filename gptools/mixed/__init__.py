@@ -1,0 +1,1 @@
+"""The mixed model and its REML."""

@@ -1,0 +1,83 @@
+"""The additive model with one variance for all markers, seen from the markers and from the samples."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+
+from gptools._numerics.factors import Whitener
+from gptools._util.parallel import serial_blas
+from gptools.genotypes import Genotypes
+from gptools.kinship import kinship, kinship_scale, kinship_with
+from gptools.kinship.products import tiles
+from gptools.models.base import GenomicRegressor
+from gptools.training import Training
+
+
+class RRBLUP(GenomicRegressor):
+    """Ridge regression on dosages, with the penalty estimated by REML (Endelman 2011). GMStool calls it RRB.
+
+    After `fit`: `effects_` for each copy of the alt allele, `intercept_` and `penalty_`.
+    """
+
+    stored: ClassVar[tuple[str, ...]] = ("effects_", "intercept_", "penalty_")
+
+    def _fit(self, training: Training) -> None:
+        fit = training.ridge
+        self.effects_, self.penalty_ = fit.coefficients, fit.penalty
+        self.intercept_ = float(fit.fixed_effects[0] - self.effects_ @ training.genotypes.means)
+
+    def _predict(self, g: Genotypes) -> np.ndarray:
+        return self.intercept_ + g.sample_sums(self.effects_)
+
+    def explain(self, X: Any) -> np.ndarray:
+        """Samples x markers: exact SHAP values, from a line that has the fill value at every marker."""
+        return self.view(X).dosages(centre=self.fill_).T * self.effects_
+
+
+class GBLUP(RRBLUP):
+    """Genomic BLUP on VanRaden's kinship: the predictions of `RRBLUP`, and how far each can be trusted.
+
+    After `fit`, also: `mean_`, `genetic_variance_` and `residual_variance_`. The model keeps its training
+    genotypes, which the error variances need.
+    """
+
+    stored = (*RRBLUP.stored, "mean_", "genetic_variance_", "residual_variance_", "reference_", "fixed_", "weight_")
+
+    def _fit(self, training: Training) -> None:
+        super()._fit(training)
+        fit = training.ridge
+        self.reference_, self.fixed_, self.weight_ = training.genotypes, training.fixed, training.weight
+        self.mean_ = float(fit.fixed_effects[0])
+        self.genetic_variance_ = fit.genetic_variance * kinship_scale(self.reference_)
+        self.residual_variance_ = fit.residual_variance
+
+    def breeding_values(self, X: Any) -> np.ndarray:
+        """Predictions as deviations from the training samples' mean."""
+        return self.predict(X) - self.mean_
+
+    def prediction_error_variance(self, X: Any) -> np.ndarray:
+        """The variance of each breeding value's error, allowing for the estimated fixed effects."""
+        return self._uncertainties(X)[0]
+
+    def reliability(self, X: Any) -> np.ndarray:
+        """1 - PEV / (Gii Vg): the expected squared correlation of a breeding value with the true one."""
+        return self._uncertainties(X)[1]
+
+    @serial_blas()
+    def uncertainty(self) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+        """A function that gives both of those, as rows, from `kinship_with` of some samples and `reference_`."""
+        whitener = Whitener(kinship(self.reference_), self.penalty_ / kinship_scale(self.reference_) / self.weight_)
+        fixed = np.linalg.qr(whitener.apply(self.fixed_.T).T)[0]
+
+        @serial_blas()
+        def both(cross: np.ndarray, own: np.ndarray) -> np.ndarray:
+            whitened = whitener.apply(cross)
+            explained = np.minimum(np.vecdot(whitened, whitened) - np.square(whitened @ fixed).sum(axis=1), own)
+            return np.array([self.genetic_variance_ * (own - explained), explained / np.where(own > 0, own, 1)])
+
+        return both
+
+    def _uncertainties(self, X: Any) -> np.ndarray:
+        g, both = self.view(X), self.uncertainty()
+        return np.hstack([both(*kinship_with(g[rows], self.reference_)) for rows in tiles(len(g))])

@@ -1,0 +1,1 @@
+"""The study file, its recipes, and the layout of the output folder."""

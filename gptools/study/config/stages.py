@@ -1,0 +1,94 @@
+"""The stages of a study: what each asks, needs and depends on."""
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from gptools import io
+from gptools._util.errors import InputError
+from gptools.study.config.parameters import Parameters
+
+# These say what to run and where, or name files whose content is hashed instead.
+WHERE_TO_RUN = {"output", "notebooks", "memory", "cluster"}
+NOT_IN_RESULTS = WHERE_TO_RUN | {"traits", "index", "genotypes", "phenotypes", "map", "test_samples"}
+DEMO_STUDY, OWN_STUDY = "../params/demo.yaml", "../study.yaml"  # What the built-in notebooks open, and their copies
+
+
+@dataclass(frozen=True)
+class StageSpec:
+    name: str
+    notebook: str
+    title: str
+    section: str
+    """Its part of the parameters."""
+    needs: tuple[str, ...] = ()
+    not_for_classes: str | None = None
+    """Why a class trait skips it."""
+
+    def notebook_path(self, parameters: Parameters) -> Path:
+        own = parameters.notebooks / self.notebook
+        return own if own.is_file() else packaged("notebooks") / self.notebook
+
+    def input_files(self, parameters: Parameters, trait: str) -> list[Path]:
+        """The files that its own section names."""
+        files: list[Path] = []
+        for name, value in getattr(parameters, self.section):
+            if isinstance(value, Path):
+                files += (
+                    io.genotype_files(value)
+                    if name == "genotypes"
+                    else [value if name == "genes" else for_trait(value, trait)]
+                )
+        return files
+
+
+STAGES = {
+    spec.name: spec
+    for spec in [
+        StageSpec("preprocess", "01_preprocess.ipynb", "Samples and markers", "qc"),
+        StageSpec("gwas", "02_gwas.ipynb", "Associations", "gwas", ("preprocess",)),
+        StageSpec(
+            "select",
+            "03_select.ipynb",
+            "Marker selection",
+            "select",
+            ("preprocess", "gwas"),
+            "GMStool selects markers by their correlation with a number, and this trait has classes.",
+        ),
+        StageSpec("compare", "04_compare.ipynb", "Best model", "compare", ("preprocess",)),
+        StageSpec("regions", "05_regions.ipynb", "Regions", "regions", ("preprocess", "gwas", "compare")),
+        StageSpec("panel", "06_panel.ipynb", "Panel", "panel", ("preprocess", "select")),
+        StageSpec("predict", "07_predict.ipynb", "New lines", "predict", ("preprocess", "compare")),
+        StageSpec(
+            "formulas",
+            "08_formulas.ipynb",
+            "More lines?",
+            "formulas",
+            ("preprocess",),
+            "The accuracy formulas are for quantitative traits; `gptools formulas` writes their explorer.",
+        ),
+    ]
+}
+
+
+def with_needs(names: Iterable[str]) -> list[StageSpec]:
+    """The named stages and all that they need, in the order of running."""
+    wanted = set(names)
+    for name in sorted(wanted - set(STAGES)):
+        nearest = difflib.get_close_matches(name, STAGES, n=1, cutoff=0)[0]
+        raise InputError(f'"{name}" is not a stage. Did you mean "{nearest}"? The stages are {", ".join(STAGES)}.')
+    for spec in reversed(STAGES.values()):
+        if spec.name in wanted:
+            wanted.update(spec.needs)
+    return [spec for spec in STAGES.values() if spec.name in wanted]
+
+
+def for_trait(path: Path, trait: str) -> Path:
+    return Path(str(path).replace("{trait}", trait))
+
+
+def packaged(folder: str) -> Path:
+    """The notebooks or the demo data: inside an installed package, or beside it in a checkout."""
+    package = Path(__file__).parents[2]
+    return package / folder if (package / folder).is_dir() else package.parent / folder

@@ -1,0 +1,57 @@
+"""From a study's records to one value, weight and set of covariates for each sample."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from gptools import qc, trials
+from gptools._util.errors import InputError
+from gptools.study.inputs.study import Study
+from gptools.training import encode_covariates
+
+
+@dataclass(frozen=True)
+class Phenotypes:
+    samples: pd.DataFrame
+    """The usable samples, in the genotypes' order: set, fold, unit, group, phenotype, weight."""
+    covariates: pd.DataFrame
+    verdict: pd.Series
+    """For every sample of either file, why it is left out, or "kept"."""
+    trial: trials.AdjustedMeans
+
+
+def trait_phenotypes(study: Study, trait: str) -> Phenotypes:
+    """Plots become adjusted means, with effects of environments and blocks that no test line has influenced."""
+    study.records.check_trait(trait)
+    p, split = study.parameters, study.samples.split
+    records = study.records.table[study.records.table[trait].notna()]
+    if study.records.kind(trait) != "quantitative" and pd.api.types.is_numeric_dtype(records[trait]):
+        records = records.assign(**{trait: records[trait].map("{:g}".format)})
+    test = split.index[split["set"] == "test"]
+    trial = trials.adjust_means(records, trait, environment=p.environment or None, blocks=p.blocks, held_out=test)
+
+    described = records[p.covariates].notna().all(axis=1).to_numpy()
+    covariates = encode_covariates(records.loc[described, p.covariates]).groupby(level=0).mean()
+    weight = trial.weights * (_stated_weights(records, p.weights) if p.weights else 1)
+
+    everyone = study.genotypes.samples.append(study.samples.match.only_phenotyped).rename("sample")
+    reasons = {
+        "no genotypes": ~everyone.isin(study.genotypes.samples),
+        "no value for this trait": ~everyone.isin(records.index),
+        "its records disagree on the class": ~everyone.isin(trial.means.dropna().index),
+        "a covariate is missing": ~everyone.isin(covariates.index),
+        "its weight is missing or 0": ~everyone.isin(weight.index[weight > 0]),
+    }
+    verdict = pd.Series(np.select(list(reasons.values()), list(reasons), qc.KEPT), everyone, name="verdict")
+    kept = qc.kept(verdict)
+    samples = split.loc[kept].assign(
+        group=study.records.groups, phenotype=trial.means, weight=weight, error_variance=trial.error_variances
+    )
+    return Phenotypes(samples, covariates.loc[kept], verdict, trial)
+
+
+def _stated_weights(records: pd.DataFrame, column: str) -> pd.Series:
+    if not pd.api.types.is_numeric_dtype(records[column]) or (records[column] < 0).any():
+        raise InputError(f'The weights in column "{column}" must be numbers, and not negative.')
+    return records[column].groupby(level=0).mean()

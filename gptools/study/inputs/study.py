@@ -1,0 +1,81 @@
+"""A study: its parameters, and its inputs, each read when it is first needed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from gptools import io
+from gptools.genotypes import Genotypes
+from gptools.study.config import layout
+from gptools.study.config.parameters import Parameters
+from gptools.study.config.settings import read_parameters
+from gptools.study.config.stages import StageSpec
+from gptools.study.inputs.files import InputFiles
+from gptools.study.inputs.records import Records
+from gptools.study.inputs.samples import Samples
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    path: Path
+    parameters: Parameters
+    overrides: dict[str, Any]
+
+    @classmethod
+    def open(cls, path: str | PathLike[str], overrides: Mapping[str, Any] | None = None) -> Study:
+        """Read and check the study file. Data files are read when they are first needed."""
+        return cls(Path(path).absolute(), read_parameters(Path(path), overrides), dict(overrides or {}))
+
+    @property
+    def output(self) -> Path:
+        return self.parameters.output or self.path.parent / "outputs" / self.path.stem
+
+    @property
+    def internal(self) -> Path:
+        return self.output / layout.INTERNAL
+
+    def folder_name(self, trait: str) -> str:
+        return layout.trait_folder(trait, self.records.columns)
+
+    def skip_reason(self, spec: StageSpec, trait: str) -> str | None:
+        """Why a stage does not apply to a trait; None if it does."""
+        sharing = self.parameters.panel.traits
+        if spec.name == "panel" and trait in sharing[1:]:
+            return f'This trait shares the panel of "{sharing[0]}".'
+        return spec.not_for_classes if self.records.kind(trait) != "quantitative" else None
+
+    @cached_property
+    def files(self) -> InputFiles:
+        return InputFiles(self.path, self.parameters, self.internal)
+
+    @cached_property
+    def genotypes(self) -> Genotypes:
+        """As read, before any filter."""
+        return io.open_genotypes(self.store)
+
+    @cached_property
+    def store(self) -> Path:
+        """Where the genotypes are kept for every trait and notebook, once they are parsed."""
+        p = self.parameters
+
+        def parse(folder: Path) -> None:
+            cells = set(io.read_table(p.phenotypes).to_numpy().ravel())
+            paths = p.genotypes if len(p.genotypes) > 1 else p.genotypes[0]
+            io.store_genotypes(io.read_genotypes(paths, p.map, p.ploidy, samples=cells, coding=p.coding), folder)
+            pa.default_memory_pool().release_unused()  # The run goes on for hours beside its kernels.
+
+        self.files.hashes([p.phenotypes])
+        return self.files.made_once("genotypes", parse, self.files.genotype_hashes, p.ploidy, p.coding)
+
+    @cached_property
+    def records(self) -> Records:
+        return Records(self.parameters, self.genotypes.samples)
+
+    @cached_property
+    def samples(self) -> Samples:
+        return Samples(self.parameters, self.genotypes, self.records, self.files)

@@ -1,0 +1,42 @@
+"""What a stage takes from those before it."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from gptools._util.errors import InputError
+from gptools.io import open_genotypes
+from gptools.prediction import Predictor
+from gptools.study.inputs.study import Study
+from gptools.study.output.results import Result
+from gptools.validation import Dataset
+
+
+@dataclass(frozen=True, eq=False)
+class EarlierResults:
+    study: Study
+    by_stage: dict[str, Result]
+
+    def __contains__(self, stage: str) -> bool:
+        return stage in self.by_stage
+
+    def table(self, name: str, stage: str | None = None, *, columns: list[str] | None = None) -> pd.DataFrame:
+        """A table that an earlier stage kept."""
+        found = [
+            result for made_by, result in self.by_stage.items() if stage in (None, made_by) and result.has_table(name)
+        ]
+        if not found:
+            raise InputError(f'No earlier stage has kept a table called "{name}".')
+        return found[-1].table(name, columns)
+
+    def dataset(self, *, thinned: bool = True) -> Dataset:
+        """The trait as preprocessing left it."""
+        markers = self.table("markers")
+        markers = markers[markers["kept_after_thinning"]] if thinned else markers
+        # Opened anew, so that the names of all markers do not stay in memory beside those of the usable ones.
+        genotypes = open_genotypes(self.study.store).take(markers=markers["row"].to_numpy()).filled(markers["fill"])
+        return Dataset(genotypes, self.table("split"), self.table("covariates"))
+
+    def model(self, stage: str, folder: str = "model") -> Predictor:
+        """A model that an earlier stage saved."""
+        return Predictor.load(self.by_stage[stage].folder / folder)

@@ -1,0 +1,86 @@
+"""What preprocessing and the GWAS found."""
+
+import pandas as pd
+
+from gptools import qc
+from gptools._util.errors import examples
+from gptools.study.config.parameters import Gwas
+from gptools.study.inputs.phenotypes import Phenotypes
+from gptools.study.inputs.study import Study
+from gptools.study.output.findings import Findings
+from gptools.study.output.findings.phrases import counted, tallied
+from gptools.validation import Dataset
+
+
+def of_preprocessing(
+    study: Study, data: Dataset, phenotypes: Phenotypes, samples: pd.Series, markers: pd.Series
+) -> Findings:
+    """`samples` and `markers` are the verdicts on everything in the files."""
+    n_training, n_markers = len(data.y), len(data.genotypes.markers)
+    n_test, trial = len(data.samples) - n_training, phenotypes.trial
+    kind = f"has {data.samples['phenotype'].nunique()} classes" if data.has_classes else "is quantitative"
+    answer = [
+        f"The trait {kind}. {len(data.samples):,} samples ({n_training:,} for training, {n_test:,} for testing) and "
+        f"{n_markers:,} of {len(markers):,} markers are usable."
+    ]
+    answer += [
+        f"{name} left out: {causes}."
+        for name, v in [("Samples", samples), ("Markers", markers)]
+        if (causes := tallied(v))
+    ]
+    if notes := study.genotypes.notes:
+        answer.append("On reading the genotypes: " + "; ".join(f"{note} ({n:,})" for note, n in notes.items()) + ".")
+    if trial.n_plots.max() > 1:
+        reliability = "" if pd.isna(trial.heritability) else f", whose heritability is {trial.heritability:.2f}"
+        answer.append(f"{trial.n_plots.sum():,} plots gave {len(trial.means):,} line means{reliability}.")
+    figures = {"Training / test lines": f"{n_training:,} / {n_test:,}", "Markers": f"{n_markers:,}"}
+    return Findings(answer, _doubts(study, data, phenotypes, markers), figures)
+
+
+def _doubts(study: Study, data: Dataset, phenotypes: Phenotypes, markers: pd.Series) -> list[str]:
+    doubts, test, trial = [], data.samples[data.samples["set"] == "test"], phenotypes.trial
+    if study.samples.match.near_matches:
+        pairs = examples(f"{one} / {other}" for one, other in study.samples.match.near_matches)
+        doubts.append(f"Some IDs nearly match across the files, and were not joined: {pairs}.")
+    if unknown := study.samples.test_list[1]:
+        doubts.append(f"The test list names samples without genotypes: {examples(unknown)}.")
+    if related := int(test["unit"].isin(data.samples.loc[data.y.index, "unit"]).sum()):
+        doubts.append(
+            f"Your test list leaves {counted(related, 'test line')} with a twin or group member in training, "
+            "which flatters the test accuracy."
+        )
+    if len(data.samples) < len(phenotypes.samples) / 2 or (markers == qc.KEPT).mean() < 0.5:
+        doubts.append("The filters removed more than half of the samples or markers.")
+    if len(test) < 30:
+        doubts.append(f"With {len(test)} test lines, every test score has a wide interval.")
+    if trial.n_plots.max() > 1 and not study.parameters.environment and not data.has_classes:
+        doubts.append("A line's rows were simply averaged. If they come from several trials, set `environment`.")
+    if len(trial.outliers):
+        doubts.append(f"The fit includes {counted(len(trial.outliers), 'outlying plot')}: see outlying_plots.tsv.")
+    return doubts + trial.disconnected
+
+
+def of_gwas(
+    settings: Gwas, gwas: pd.DataFrame, loci: pd.DataFrame, inflation: float, h2: float | None, matching: str | None
+) -> Findings:
+    """`matching` says how an imported result's markers were matched."""
+    method = {"mlm": "The mixed model", "farmcpu": "FarmCPU"}[settings.method] + ", on the training samples,"
+    source = f"The imported GWAS (samples: {settings.samples}, as declared by the user)" if settings.file else method
+    top = gwas.loc[gwas["neg_log10_p"].idxmax()]
+    place = "" if pd.isna(top["pos"]) else f" at {top['chrom']}:{top['pos']:,.0f}"
+    answer = [
+        f"{source} finds {counted(len(loci), 'significant locus', 'significant loci')}.",
+        f"The strongest marker is {top['marker']}{place}, with -log10 p = {top['neg_log10_p']:.1f}.",
+        *filter(None, [matching]),
+    ]
+    if "class" not in gwas or gwas["class"].nunique() == 1:  # The best of several tests has no such yardstick.
+        answer.append(f"Genomic inflation is {inflation:.2f}.")
+    doubts, figures = [], {"GWAS loci": f"{len(loci):,}"}
+    if h2 is not None:
+        answer.append(f"The markers explain {h2:.0%} of the trait's variance (h² = {h2:.2f}).")
+        figures["Heritability"] = f"{h2:.2f}"
+        if h2 < 0.1:
+            doubts.append(f"Heritability is only {h2:.2f}, so no model can predict this trait well.")
+    if inflation > 1.2:
+        doubts.append(f"The GWAS p-values are inflated ({inflation:.2f}), so some of its loci may be false.")
+    return Findings(answer, doubts, figures)

@@ -1,0 +1,98 @@
+"""What regions, panels, predictions and planning found."""
+
+import math
+from typing import Any
+
+import pandas as pd
+
+from gptools._util.errors import examples
+from gptools.study.output.findings import Findings
+from gptools.study.output.findings.phrases import against_gblup, counted, headline, scores_of
+
+STABLE = 0.5
+
+
+def of_regions(regions: pd.DataFrame, top: pd.DataFrame, gap: int | None, metrics: pd.DataFrame, best: str) -> Findings:
+    """`gap` is None where there are no positions."""
+    stable, doubts = regions[regions["recurrence"] > STABLE], []
+    if gap is None:
+        answer = ["Regions need positions, and these markers have none."]
+    elif regions.empty:
+        answer = [f"The top markers are scattered: no run of them lies within {gap / 1000:,.0f} kb of one another."]
+    else:
+        places = ", ".join(
+            f"{row.chrom}:{row.start / 1e6:.2f}-{row.end / 1e6:.2f} Mb" for row in stable.head(5).itertuples()
+        )
+        answer = [
+            f"The top markers form {counted(len(regions), 'region')}.",
+            f"Found again in over half of the resampled fits: {places or 'none'}.",
+            f"At a GWAS locus: {(regions['gwas_loci'] != '').sum()}.",
+        ]
+    if len(stable) < len(regions):
+        doubts.append(f"{counted(len(regions) - len(stable), 'region')} recurred too seldom to be told from luck.")
+    if len(top):
+        answer.append(f"XGBoost gains most from {top['marker'].iloc[0]}.")
+    reduced, whole = scores_of(metrics, best, "reduced"), scores_of(metrics, best)
+    kept, everything = (scores_of(metrics, "GBLUP", name)["n_markers"].iloc[0] for name in ("reduced", "all"))
+    answer.append(
+        f"On the {kept / everything:.0%} of markers kept as reduced input, {best} gives {headline(reduced)} on the "
+        f"test set, against {whole['value'].iloc[0]:.2f} on all."
+    )
+    return Findings(answer, doubts, {"Stable regions": f"{len(stable)}"} if gap else {})
+
+
+def of_panel(table: pd.DataFrame, traits: list[str], metrics: pd.DataFrame, name: str) -> Findings:
+    size = f"{len(table)} markers"
+    validated, tested = scores_of(metrics, name, size, "cv"), scores_of(metrics, name, size)
+    top, even = (scores_of(metrics, rival, size, "cv")["value"].iloc[0] for rival in ("GWAS top", "Evenly spaced"))
+    answer = [
+        f"A panel of {size} gives {headline(validated)} in cross-validation: {against_gblup(validated)}.",
+        f"As many from the top of the GWAS give {top:.2f}, and evenly spaced ones {even:.2f}.",
+        f"On the test set it gives {headline(tested)}.",
+        f"{(table['backup_r2'] >= 0.8).sum():,} of its markers have a backup with an r² of 0.8 or more.",
+    ]
+    if len(traits) > 1:
+        answer.append(f"It also serves {examples(traits[1:], most=10)}; the scores here are for this trait.")
+    beaten = ["The top of the GWAS makes a better panel here."] if top > validated["high"].iloc[0] else []
+    return Findings(answer, beaten, {"Panel": f"{size}, {headline(tested).partition(' (')[0]}"})
+
+
+def of_predictions(new: pd.DataFrame, parents: pd.DataFrame | None, model: str, audit: str | None) -> Findings:
+    """`new` and `parents` are in order, best first. `audit` describes a further file, if one was scored."""
+    scored, doubts, figures = new.dropna(subset="prediction"), [], {}
+    if scored.empty:
+        answer = ["No genotyped line awaits a prediction; the saved model can score other files."]
+    elif "rank" in new:
+        best, end = scored.head(3), "highest" if scored["prediction"].is_monotonic_decreasing else "lowest"
+        leaders = ", ".join(f"{row.sample} ({row.prediction:.4g})" for row in best.itertuples())
+        answer = [
+            f"{model} predicts {counted(len(scored), 'line')} without a phenotype. The {end} are {leaders}.",
+            f"A new phenotype should fall within about ±{((scored['high'] - scored['low']) / 2).median():.3g} of its "
+            "prediction nine times in ten.",
+            f"The breeding values' mean reliability is {scored['reliability'].mean():.2f}.",
+        ]
+        figures["Best new lines"] = ", ".join(best["sample"])
+    else:
+        counts = ", ".join(f"{name} ({count:,})" for name, count in scored["prediction"].value_counts().items())
+        answer = [f"{model} classes {counted(len(scored), 'line')} without a phenotype: {counts}."]
+        surest = [
+            f"{name}: {', '.join(lines.nlargest(3, f'probability_{name}')['sample'])}"
+            for name, lines in scored.groupby("prediction")
+        ]
+        figures["Best new lines"] = "; ".join(surest[:4])
+        answer.append(f"The surest of each class are {'; '.join(surest)}.")
+    if parents is not None:
+        answer.append(f"As parents, {', '.join(parents['sample'].head(3))} have the best breeding values of all lines.")
+    if far := int(scored["far_from_training"].sum()):
+        doubts.append(f"The test accuracy may not hold for {counted(far, 'new line')} far from the training set.")
+    if len(scored) < len(new):
+        doubts.append(f"{counted(len(new) - len(scored), 'new line')} had too few calls to be predicted.")
+    return Findings([*answer, *filter(None, [audit])], doubts, figures)
+
+
+def of_planning(estimates: Any = None, forecast: Any = None, matching_me: float = math.nan) -> Findings:
+    """The arguments come from `gptools.planning`; there are none for a training set of a size that it does not take."""
+    if estimates is None:
+        return Findings(["This training set is too small, or too large, for its learning curve to be measured."])
+    implied = "" if math.isnan(matching_me) else f", and the measured accuracy implies {matching_me:,.0f}"
+    return Findings([str(forecast), f"The kinship suggests {estimates.me:,.0f} independent segments (Me){implied}."])

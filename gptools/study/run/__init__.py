@@ -1,0 +1,1 @@
+"""Run the notebooks through papermill, within the memory, here or on a cluster."""

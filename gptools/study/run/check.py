@@ -1,0 +1,119 @@
+"""Say what was understood from each file of a study, and find its faults before any long work."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import product
+
+import pandas as pd
+
+from gptools import qc
+from gptools._util.errors import InputError, examples
+from gptools.genotypes import chromosome_order
+from gptools.study.config.stages import STAGES, StageSpec
+from gptools.study.inputs.markers import imported_gwas, listed_markers, study_genes
+from gptools.study.inputs.phenotypes import trait_phenotypes
+from gptools.study.inputs.study import Study
+from gptools.study.output.results import index_shelf, trait_shelf
+from gptools.study.run.estimate import time_notice
+from gptools.study.run.memory import GB, Workload
+from gptools.validation import check_usable
+
+
+def refuse_results_as_inputs(study: Study, traits: list[str]) -> None:
+    """A run replaces its results, so it would destroy one that it also reads."""
+    shelves, named = [index_shelf(study), *(trait_shelf(study, trait) for trait in traits)], study.files.common_paths
+    for trait, spec in product(traits, STAGES.values()):
+        with suppress(InputError):  # A missing file fails its own trait.
+            named += spec.input_files(study.parameters, trait)
+    for path in set(filter(None, named)):
+        if any(shelf.holds(path) for shelf in shelves):
+            raise InputError(
+                f"{path} is a result that this run would replace. Copy it out of {study.output} to use it."
+            )
+
+
+def check_stage_files(study: Study, trait: str, specs: Iterable[StageSpec]) -> list[str]:
+    """Read the files that only some stages use, so that a fault in one does not wait for its stage."""
+    p, markers, notes = study.parameters, study.genotypes.markers, []
+    names = [spec.name for spec in specs if not study.skip_reason(spec, trait)]
+    for name in names:
+        study.files.hashes(STAGES[name].input_files(study.parameters, trait))
+    if "gwas" in names and p.gwas.file:
+        notes.append(imported_gwas(study, trait, markers)[1])
+    if "select" in names and p.select.preset:
+        notes.append(f"{len(listed_markers(p.select.preset, trait, study, markers.index))} preset markers.")
+    if "regions" in names and p.regions.genes:
+        notes.append(f"{len(study_genes(study)):,} genes.")
+    if "panel" in names:
+        listed_markers(p.panel.exclude, trait, study, markers.index)
+        if len(listed_markers(p.panel.include, trait, study, markers.index)) > p.panel.size:
+            raise InputError(f"`panel.include` lists more markers than the panel's {p.panel.size}.")
+    return notes
+
+
+def describe_study(study: Study, faults: list[str]) -> Iterator[str]:
+    """Yield lines for the user as they become known. Traits that would fail are added to `faults`."""
+    yield from _genotypes(study)
+    p, records = study.parameters, study.records.table
+    yield f"\nPhenotypes: {p.phenotypes.name}"
+    yield f'  {len(records):,} rows of {records.index.nunique():,} samples, named in "{records.attrs["sample_column"]}"'
+    yield f"  {study.samples.match.describe()}"
+    for name in p.covariates:
+        numeric = pd.api.types.is_numeric_dtype(records[name])
+        yield f'  Covariate "{name}": ' + ("a number" if numeric else f"a factor of {records[name].nunique()} levels")
+    if unused := [name for name in study.records.columns if name not in {*study.records.traits, *p.design_columns}]:
+        yield f"  Columns not used: {examples(unused, most=8)}"
+
+    split = study.samples.split
+    n_test = int((split["set"] == "test").sum())
+    yield f"\nSplit: {len(split) - n_test:,} for training, in {split['fold'].max()} folds; {n_test:,} for testing"
+    twins = study.samples.twins
+    yield f"  {len({*twins['sample'], *twins['twin']}):,} samples have a near-identical twin"
+    if study.records.groups is not None:
+        yield f'  {study.records.groups.nunique():,} groups in "{p.groups}"'
+    if study.samples.test_list[1]:
+        yield f"  The test list names samples without genotypes: {examples(study.samples.test_list[1])}"
+
+    refuse_results_as_inputs(study, study.records.traits)
+    yield "\nTraits"
+    for trait in study.records.traits:
+        try:
+            yield f"  {trait}: {_trait(study, trait)}"
+        except InputError as error:
+            faults.append(trait)
+            yield f"  {trait}: FAULT. {error}"
+    workload = Workload(study, list(STAGES.values()), study.records.traits)
+    yield f"\nThe largest stage takes about {workload.most_bytes(1) / GB:,.1f} GB of memory on one core."
+    if not p.cluster.wanted:
+        workload.local_plan(1)  # Refuses what this machine cannot hold.
+    if p.model_settings == "paper":
+        yield "\n" + time_notice(study, len(study.records.traits), STAGES)
+
+
+def _genotypes(study: Study) -> Iterator[str]:
+    g, limits = study.genotypes, study.parameters.qc
+    summary, chromosomes = qc.marker_summary(g), chromosome_order(g.markers["chrom"])
+    yield f"Genotypes: {', '.join(study.files.genotype_hashes)}"
+    yield f"  {len(g):,} samples ({examples(g.samples)})"
+    yield f"  {len(g.markers):,} markers ({examples(g.markers.index)})"
+    yield f"  Chromosomes: {examples(chromosomes, most=5)}" if g.has_map else "  No positions"
+    missing, mixed = summary[["missing", "heterozygosity"]].mean()
+    yield f"  Ploidy {g.ploidy}; {missing:.1%} of calls missing; {mixed:.1%} heterozygous"
+    yield from (f"  {note}: {count:,}" for note, count in g.notes.items())
+    yield f"  About {len(qc.kept(qc.screen(summary, **limits.for_markers))):,} markers will pass the filters"
+
+
+def _trait(study: Study, trait: str) -> str:
+    phenotypes = trait_phenotypes(study, trait)
+    check_usable(phenotypes.samples)
+    y, trial = phenotypes.samples["phenotype"], phenotypes.trial
+    if pd.api.types.is_numeric_dtype(y):
+        values = f"{y.min():.4g} to {y.max():.4g}"
+    else:
+        values = ", ".join(f"{name} ({count:,})" for name, count in y.value_counts().items())
+    parts = [f"{study.records.kind(trait)}, {len(y):,} samples, {values}."]
+    if coded := study.records.table.attrs["missing_codes"].get(trait):
+        parts.append(f"{coded:,} cells are marked as missing.")
+    if trial.n_plots.max() > 1:
+        parts.append(f"{trial.n_plots.sum():,} plots, {len(trial.outliers):,} of them outlying.")
+    return " ".join(parts + trial.disconnected + check_stage_files(study, trait, STAGES.values()))

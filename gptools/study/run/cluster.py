@@ -1,0 +1,149 @@
+"""Run notebooks on Dask workers that share the study's file system. Dask gives a dead worker's job to another."""
+
+import math
+import shlex
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import dask
+import distributed
+
+from gptools._util.errors import InputError
+from gptools.study.config.parameters import Cluster
+from gptools.study.inputs.fingerprints import code_digest
+from gptools.study.run.execute import Job, Kernel, NotebookError
+from gptools.study.run.machines import Machines
+from gptools.study.run.memory import GB, Plan, Workload
+
+WORKER_BYTES = GB / 2  # The Dask worker itself, beside its kernel
+MARGIN = 1.25  # Over the estimate: SLURM ends a job that takes more than it asked for.
+
+
+@contextmanager
+def dask_workers(workload: Workload) -> Iterator[Machines]:
+    study = workload.study
+    settings, stated = study.parameters.cluster, (study.parameters.memory or 0) * GB
+    cores, waiting = workload.fitting_cores(settings.cores, stated or math.inf), "Waiting for a Dask worker."
+    with ExitStack() as stack:
+        if settings.scheduler:
+            client = stack.enter_context(_connected(settings.scheduler))
+        else:
+            logs, memory = study.internal.absolute() / "slurm", stated or MARGIN * workload.most_bytes(cores)
+            cluster = stack.enter_context(_slurm_cluster(settings, cores, memory, logs))
+            client = stack.enter_context(distributed.Client(cluster, set_as_default=False))
+            waiting = f"Waiting for a SLURM job. If one starts and nothing happens, see its log in {logs}"
+        if not (workers := client.scheduler_info(n_workers=-1)["workers"].values()):
+            print(waiting, flush=True)
+        elif not stated:  # Each of a worker's threads may run a notebook.
+            shares = [(worker["memory_limit"] or math.inf) / worker["nthreads"] for worker in workers]
+            cores = workload.fitting_cores(cores, min(shares))
+
+        def submit(job: Job) -> _Submitted:
+            with _cluster_faults():
+                return _Submitted(client.submit(_run, job, code_digest(), pure=False))
+
+        slots = len(workload.traits) * len(workload.specs)  # The scheduler queues what its workers have no room for.
+        yield Machines(Plan(slots, slots * cores, cores, side_by_side=True, share_kernels=False), submit)
+
+
+@dataclass(frozen=True)
+class _Submitted:
+    future: distributed.Future
+
+    def done(self) -> bool:
+        return self.future.done()
+
+    def result(self) -> None:
+        with _cluster_faults():
+            self.future.result()
+
+
+@contextmanager
+def _cluster_faults() -> Iterator[None]:
+    try:
+        yield
+    except InputError, NotebookError:
+        raise
+    except distributed.KilledWorker:
+        raise NotebookError("Every worker that took it died, most often for lack of memory or time.") from None
+    except Exception as error:
+        raise NotebookError(f"The cluster could not run it ({type(error).__name__}: {error}).") from None
+
+
+def _run(job: Job, code: str) -> None:
+    """On a worker. Dask cannot stop a running task, so this one watches for being cancelled."""
+    if code != code_digest():
+        raise InputError("A worker has other versions of gptools or its libraries. Start it in the same environment.")
+    if not (job.source.is_file() and job.executed.parent.is_dir()):
+        raise InputError(f"A worker cannot see {job.source} and {job.executed.parent}. They must be on a shared disk.")
+    if (done := job.executed.with_suffix(".done")).exists():  # Dask repeats a finished task whose worker then dies.
+        return
+    worker, kernel, over = distributed.get_worker(), Kernel(), threading.Event()
+    task = worker.state.tasks[worker.get_current_task()]
+
+    def watch() -> None:
+        while not over.wait(0.2):
+            if task.state == "cancelled":
+                kernel.kill()
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        kernel.run(job)
+        done.touch()
+    finally:
+        over.set()
+
+
+def _connected(address: str) -> distributed.Client:
+    try:
+        return distributed.Client(address, set_as_default=False)
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(f"No Dask scheduler answers at {address} ({error}). Check `cluster.scheduler`.") from None
+
+
+@contextmanager
+def _slurm_cluster(settings: Cluster, cores: int, memory: float, logs: Path) -> Iterator[distributed.SpecCluster]:
+    """Jobs of one notebook at a time. TLS keeps the cluster's other users from sending them work."""
+    from dask_jobqueue import SLURMCluster
+
+    def own(name: str) -> Any:
+        """The site's setting, which an argument would replace."""
+        return dask.config.get(f"jobqueue.slurm.{name}")
+
+    logs.mkdir(exist_ok=True)
+    log_file = shlex.quote(f"{str(logs).replace('%', '%%')}/%j.log")
+    with SLURMCluster(
+        cores=1,
+        processes=1,
+        job_cpu=cores,
+        memory=f"{math.ceil((memory + WORKER_BYTES) / 2**30)}GiB",
+        queue=settings.queue,
+        account=settings.account,
+        walltime=settings.walltime,
+        job_name="gptools",
+        job_extra_directives=[f"--output={log_file}", *(own("job-extra-directives") or ())],
+        python=shlex.quote(sys.executable),
+        worker_extra_args=["--no-dashboard", *(own("worker-extra-args") or ())],
+        security=True,
+        shared_temp_directory=own("shared-temp-directory") or Path.home(),  # For the keys, while it runs
+        scheduler_options={"dashboard": False, "dashboard_address": "127.0.0.1:0", **own("scheduler-options")},
+    ) as cluster:
+        _check_job(cluster.job_script())
+        cluster.adapt(minimum=1, maximum=settings.slurm_jobs, wait_count=30)
+        yield cluster
+
+
+def _check_job(script: str) -> None:
+    """dask-jobqueue would only log a refusal, and wait for ever."""
+    try:
+        trial = subprocess.run(["sbatch", "--test-only"], input=script, capture_output=True, text=True, check=False)
+    except FileNotFoundError:
+        raise InputError("`cluster.slurm_jobs` needs sbatch. Run the study on the cluster's login node.") from None
+    if trial.returncode:
+        raise InputError(f"SLURM refuses the job ({'; '.join(trial.stderr.splitlines())}). Check `cluster`.")
