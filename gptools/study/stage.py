@@ -34,7 +34,7 @@ class Stage:
     fingerprint: str
     answer: Any
     """The place at the top of the notebook where its findings will stand."""
-    outputs: dict[str, Any] = field(default_factory=dict)
+    outputs: dict[str, results.Output] = field(default_factory=dict)
 
     @property
     def parameters(self) -> Parameters:
@@ -64,8 +64,8 @@ class Stage:
         self.keep("split.tsv", data.samples)
         self.keep("covariates", data.covariates)
 
-    def keep(self, name: str, value: pd.DataFrame | str) -> None:
-        """Hand a table to later stages. With a suffix ("loci.tsv") it, or a text, is also a file for the user."""
+    def keep(self, name: str, value: results.Output) -> None:
+        """Hand a table, a text, or an object with `save(path)` to later stages and to the user."""
         self.outputs[name] = value
 
     def keep_model(self, folder: str, model: Any, **about: Any) -> None:

@@ -1,6 +1,7 @@
 """What a stage takes from those before it."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import pandas as pd
 
@@ -39,4 +40,10 @@ class EarlierResults:
 
     def model(self, stage: str, folder: str = "model") -> Predictor:
         """A model that an earlier stage saved."""
-        return Predictor.load(self.by_stage[stage].folder / folder)
+        return Predictor.load(self.path(stage, folder))
+
+    def path(self, stage: str, name: str) -> Path:
+        """The path of a file or folder that an earlier stage kept."""
+        if stage not in self or not (self.by_stage[stage].folder / name).exists():
+            raise InputError(f'No earlier stage called "{stage}" has kept "{name}".')
+        return self.by_stage[stage].folder / name

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import pandas as pd
 
@@ -19,6 +19,13 @@ from gptools.study.output.findings import Findings
 from gptools.study.output.publish import Shelf
 
 RECORD, TABLES, EXECUTED = ".stage.json", ".tables", ".executed.ipynb"
+
+
+class Saveable(Protocol):
+    def save(self, path: Path, /) -> object: ...
+
+
+type Output = pd.DataFrame | str | Saveable
 
 
 @dataclass(frozen=True)
