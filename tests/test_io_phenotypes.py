@@ -84,7 +84,7 @@ def test_a_workbook_with_a_cover_sheet_and_formatted_ids(tmp_path):
         ('id,y\n"a,1\nb,2\n"c,3\nd,4\n', "row 2: a quotation mark"),
         (CLEAN[:-9], "ends in the middle"),
         (gzip.compress(CLEAN.encode())[:-9], "cut short"),
-        (CLEAN.replace("red", "rouge é").encode("latin-1"), "not UTF-8"),
+        (CLEAN.encode("utf-16-le"), "not text"),
         ("a,1.5\nb,2.5\nc,3.5\n", "names the columns"),
         ("id,y\n", "no rows"),
         ("", "empty"),

@@ -166,6 +166,8 @@ def _find_ids(table: pd.DataFrame, samples: Collection[str] | None) -> str:
 
 def _require_header(path: Path, table: pd.DataFrame, id_column: str, samples: Collection[str] | None) -> None:
     numbers = [name for name in table.columns if name != id_column and text.is_value(name)]
+    if id_column.isdigit() and table.columns[0] == "1":
+        raise InputError(f"{path} starts with values. Add a row that names the columns.")
     is_sample = samples is not None and id_column in set(samples)
     if is_sample or (len(numbers) == table.shape[1] - 1 and any(re.search(r"\d[.,]\d", name) for name in numbers)):
         raise InputError(f"{path} starts with values ({examples(table.columns)}). Add a row that names the columns.")

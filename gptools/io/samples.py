@@ -10,13 +10,8 @@ import pandas as pd
 from gptools._util.errors import InputError, examples
 from gptools.io import text
 from gptools.io.maps import MARKER_WORDS
-from gptools.io.tables import is_workbook, workbook_rows
+from gptools.io.tables import SAMPLE_WORDS, is_workbook, workbook_rows
 
-SAMPLE_WORDS = [
-    *("iid", "sample", "samples", "sampleid", "samplename", "taxa", "taxon", "line", "lines", "lineid", "linename"),
-    *("strain", "germplasmname", "accession", "accessionid", "individual", "ind", "indiv", "animal", "animalid"),
-    *("gid", "variety", "cultivar", "clone", "hybrid", "genotype", "id", "name"),
-]
 _LIST_HEADINGS = {*SAMPLE_WORDS, *MARKER_WORDS, "x", "v1", "fid", "test", "testset", "testsamples", "preset", "ids"}
 
 

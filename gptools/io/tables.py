@@ -1,6 +1,5 @@
 """Tables as people save them: any delimiter, title rows, footnotes, gzip or Excel."""
 
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
@@ -14,49 +13,140 @@ import pyarrow.compute as pc
 
 from gptools._util.errors import InputError
 from gptools.io import text
-
-Row = tuple[int, list[str]]
+from gptools.io.workbooks import Row, Workbook
 
 BATCH_CELLS = 30_000
+MAX_COLUMNS = 100_000
 NUMBER = r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?"
+SAMPLE_WORDS = [
+    *("iid", "sample", "samples", "sampleid", "samplename", "taxa", "taxon", "line", "lines", "lineid", "linename"),
+    *("strain", "germplasmname", "accession", "accessionid", "individual", "ind", "indiv", "animal", "animalid"),
+    *("gid", "variety", "cultivar", "clone", "hybrid", "genotype", "id", "name"),
+]
+_FIRST_HEADINGS = {*SAMPLE_WORDS, "entry", "geno", "trait", "marker", "snp"}
 
 
-def read_table(path: str | PathLike[str], *, header: bool = True) -> pd.DataFrame:
+def read_table(path: str | PathLike[str], *, header: bool = True, sheet: str | None = None) -> pd.DataFrame:
     """Read a table as trimmed text, indexed by the row number in the file. An empty cell is "".
 
-    Of a workbook, the first sheet that holds a table is read. `attrs` keeps the `delimiter`, the names in the `header`
-    as they were written, and the `titles` above it.
+    Parameters
+    ----------
+    path
+        Delimited text, which may be compressed, or an .xlsx workbook.
+    header
+        Whether to look for a header. Without one, the columns are named "1", "2" and so on.
+    sheet
+        The sheet of a workbook; by default the first visible one that holds a table.
+
+    Returns
+    -------
+    pandas.DataFrame
+        `attrs` keeps the `delimiter`, the names in the `header` as they were written (none if the table starts with
+        values), the `titles` above it, and `notes` that count what was left out.
     """
     path = Path(path)
-    delimiter = None if is_workbook(path) else text.find_delimiter(text.head(path))
-    rows = workbook_rows(path) if delimiter is None else _text_rows(path, delimiter)
-    first = list(islice(rows, text.HEAD_LINES))
-    top = [[cell.strip() for cell in cells] for _, cells in first]
-    if not top:
-        raise InputError(f"{path} is empty.")
-    at = text.find_header(top, exact=delimiter == text.BLANKS) if header else -1
-    names = complete_header(top[at], top[at + 1 :]) if header else [str(n + 1) for n in range(text.width(top[0]))]
-    body = chain(first[at + 1 :], rows)
-    size, exact = max(500, BATCH_CELLS // max(1, len(names))), delimiter == text.BLANKS
-    parts = [_columns(path, chain([row], islice(body, size)), len(names), exact=exact) for row in body]
-    if not parts:
-        raise InputError(f"{path} has no rows below its header.")
-    table = pa.concat_tables(parts).to_pandas().set_index("row").set_axis(distinct_names(names), axis=1)
-    unnamed = [column for column, name in zip(table, names, strict=True) if not name and (table[column] == "").all()]
-    aside = _footnotes(table) | (table.eq(names).all(axis=1) if header else False)
-    table = (table[~aside] if aside.any() else table).drop(columns=unnamed)
-    titles = [cells[: text.width(cells)] for cells in top[: max(at, 0)]]
-    table.attrs = {"delimiter": delimiter, "header": [name for name in names if name], "titles": titles}
+    if not is_workbook(path):
+        delimiter = text.find_delimiter(text.head(path))
+        return from_rows(path, _text_rows(path, delimiter), delimiter, header=header)
+    book = Workbook(path)
+    sheet = sheet or book.first_table()
+    table = from_rows(book.place(sheet), book.rows(sheet), header=header)
+    table.attrs["notes"] |= book.notes([sheet])
     return table
 
 
-def _footnotes(table: pd.DataFrame) -> np.ndarray:
+def from_rows(place: object, rows: Iterable[Row], delimiter: str | None = None, *, header: bool = True) -> pd.DataFrame:
+    """The table in some rows, as `read_table` returns it. Messages start with `place`."""
+    rows, exact = iter(rows), delimiter == text.BLANKS
+    first = _first_rows(place, rows)
+    top = [[cell.strip() for cell in cells] for _, cells in first]
+    at = text.find_header(top, exact=exact)
+    names = complete_header(top[at], top[at + 1 :])
+    header = header and not _holds_values(names, top[at + 1 :])
+    if not header:
+        at = next((at for at, cells in enumerate(top) if not cells[0].startswith(text.COMMENTS)), 0) - 1
+        widths = [text.width(cells) for cells in top[at + 1 :] if cells[0] != "#"] or [1]
+        names = [str(n + 1) for n in range(widths[0] if exact else max(widths))]
+    body = chain(first[at + 1 :], rows)
+    size = max(500, BATCH_CELLS // max(1, len(names)))
+    parts = [_columns(place, chain([row], islice(body, size)), len(names), exact=exact) for row in body]
+    if not sum(map(len, parts)):
+        raise InputError(f"{place} has no rows below its header.")
+    cells = pa.concat_tables(parts)
+    unnamed = [str(n) for n, name in enumerate(names) if not name and not pc.any(pc.not_equal(cells[n], "")).as_py()]
+    table = cells.to_pandas().set_index("row")
+    footnotes, repeats = _footnotes(table), _repeats_of(names, table) if header else []
+    headings = dict(zip(table.columns, distinct_names(names), strict=True))
+    table = table.drop(index=[*footnotes, *repeats], columns=unnamed)
+    table.columns = pd.Index([headings[column] for column in table.columns])
+    titles = [cells[: text.width(cells)] for cells in top[: max(at, 0)]]
+    notes = {
+        "rows above the header, left out": len(titles),
+        "footnotes, left out": len(footnotes),
+        "repeats of the header, left out": len(repeats),
+    }
+    table.attrs = {
+        "delimiter": delimiter,
+        "header": [name for name in names if name and header],
+        "titles": [cells for cells in titles if not cells[0].startswith(text.COMMENTS)],
+        "notes": {note: count for note, count in notes.items() if count},
+    }
+    return table
+
+
+def _first_rows(place: object, rows: Iterator[Row]) -> list[Row]:
+    """The opening comments, and enough rows to find the header among."""
+    first, counted = [], 0
+    for number, cells in rows:
+        if len(cells) > MAX_COLUMNS:
+            raise InputError(
+                f"{place}, row {number} has {len(cells):,} columns; the limit for a table is {MAX_COLUMNS:,}. "
+                "Remove those that are not needed."
+            )
+        first.append((number, cells))
+        counted += not cells[0].startswith("#")
+        if counted == text.HEAD_LINES:
+            break
+    if not first:
+        raise InputError(f"{place} is empty.")
+    return first
+
+
+def _holds_values(names: list[str], below: list[list[str]]) -> bool:
+    """Whether a supposed header is the first row of data: each of its cells is like those below it."""
+    if _FIRST_HEADINGS.intersection(map(text.word, names[:20])):
+        return False
+    below = [row for row in below if row != names and len(row) == len(names)]
+    numbers, recurs = [], False
+    for name, *cells in islice(zip(names, *below, strict=True), 50):
+        cells = [cell for cell in cells if cell.casefold() not in text.MISSING]
+        if not name or not cells:
+            continue
+        if 2 * sum(map(text.is_value, cells)) <= len(cells):
+            recurs |= name in cells
+        elif text.is_value(name):
+            numbers.append(name)
+        else:
+            return False
+    values = to_numbers(pd.Series(numbers, dtype="str"))
+    years = len(values) > 0 and values.isin(range(1950, 2100)).all() and values.is_unique
+    wavelengths = len(values) >= 10 and values.is_unique and (values.diff().dropna() > 0).mean() in (0, 1)
+    return not (years or wavelengths or names[0] == "") and (recurs or bool(numbers))
+
+
+def _footnotes(table: pd.DataFrame) -> list[int]:
     """The rows of one cell, below all fuller ones, that read like remarks."""
-    fuller = np.flatnonzero(np.count_nonzero([table[column] != "" for column in table], axis=0) > 1)
-    remarks, first = np.zeros(len(table), bool), fuller.max(initial=-1) + 1
-    if table.shape[1] > 1:
-        remarks[first:] = table.iloc[first:, 0].str.contains(r"^#|: |(?: \S+){3}")
-    return remarks
+    remarks = table.iloc[-text.HEAD_LINES :, 0].str.contains(r"^#|: |(?: \S+){3}")
+    if table.shape[1] == 1 or not remarks.any():
+        return []
+    filled = (table.iloc[-text.HEAD_LINES :, 1:].to_numpy() != "").any(axis=1)
+    last = remarks.iloc[np.flatnonzero(filled).max(initial=-1) + 1 :]
+    return last.index[last].tolist()
+
+
+def _repeats_of(names: list[str], table: pd.DataFrame) -> list[int]:
+    alike = table[table.iloc[:, -1] == names[-1]] if (table.iloc[:, 0] == names[0]).any() else table.iloc[:0, :0]
+    return [number for number, *cells in alike.itertuples(name=None) if cells == names]
 
 
 def complete_header(header: list[str], below: list[list[str]]) -> list[str]:
@@ -78,40 +168,21 @@ def distinct_names(names: Iterable[str]) -> list[str]:
 
 
 def is_workbook(path: Path) -> bool:
-    if path.suffix.lower() in (".xls", ".ods"):
-        raise InputError(f"{path}: this kind of workbook cannot be read. Save it as .xlsx or as CSV.")
-    return path.suffix.lower() in (".xlsx", ".xlsm")
+    """By the file's first bytes, since many programs write text with the ending .xls."""
+    if path.suffix.lower() not in (".xlsx", ".xlsm", ".xls", ".ods"):
+        return False
+    text.require(path)
+    with path.open("rb") as file:
+        start = file.read(4)
+    if start == b"\xd0\xcf\x11\xe0" or path.suffix.lower() == ".ods":
+        raise InputError(f"{path}: this kind of workbook cannot be read. Save it as .xlsx with no password, or as CSV.")
+    return start == b"PK\x03\x04"
 
 
 def workbook_rows(path: Path) -> Iterator[Row]:
     """The rows that are not empty, with their numbers, of the first visible sheet with several rows and columns."""
-    import openpyxl
-
-    text.require(path)
-    fallback: list[Row] = []
-    try:
-        with warnings.catch_warnings(action="ignore"), path.open("rb") as file:
-            for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
-                sheet.reset_dimensions()  # Some programs state them wrongly.
-                rows = [(n, list(map(_shown, cells))) for n, cells in enumerate(sheet.iter_rows(), 1)]
-                rows = [row for row in rows if text.width(row[1]) and sheet.sheet_state == "visible"]
-                if sum(text.width(cells) > 1 for _, cells in rows) > 1:
-                    break
-                fallback = fallback or rows
-            else:
-                rows = fallback
-    except Exception as error:  # openpyxl passes on whatever its ZIP and XML parsers raise.
-        raise InputError(f"{path} is not a readable workbook ({error}). Save it again, or as CSV.") from None
-    widest = max((len(cells) for _, cells in rows), default=0)
-    return ((number, cells + [""] * (widest - len(cells))) for number, cells in rows)
-
-
-def _shown(cell: object) -> str:
-    """A cell's value as text. The number 7 formatted as 000 is the ID 007."""
-    value, pattern = getattr(cell, "value", None), getattr(cell, "number_format", None) or ""
-    if isinstance(value, int | float) and not isinstance(value, bool) and float(value).is_integer():
-        return str(int(value)).zfill(len(pattern) if set(pattern) == {"0"} else 0)
-    return "" if value is None else str(value)
+    book = Workbook(path)
+    return iter(book.rows(book.first_table()))
 
 
 def _text_rows(path: Path, delimiter: str) -> Iterator[Row]:
@@ -141,11 +212,11 @@ def _holds_rows(cell: str, delimiter: str, n: int) -> bool:
     return "\n" in cell and (cell.count(delimiter) >= max(1, n - 1) or cell.count("\n") > 20)
 
 
-def _columns(path: Path, rows: Iterable[Row], n: int, *, exact: bool) -> pa.Table:
+def _columns(path: object, rows: Iterable[Row], n: int, *, exact: bool) -> pa.Table:
     numbers, flat = [], []
     for number, cells in rows:
         if len(cells) != n:
-            if cells[0].startswith("#"):
+            if cells[0].startswith(text.COMMENTS) or cells[0] == "#" or (cells[0].startswith("#") and len(cells) == 1):
                 continue
             if exact or text.width(cells) > n:
                 advice = "Write NA for a missing value, and quote" if exact else "Name every column, and quote"

@@ -1,14 +1,17 @@
 """Open text files, and find the delimiter and the header of the table in one."""
 
+import codecs
 import csv
+import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Buffer, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
+from itertools import takewhile
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
+from bs4 import UnicodeDammit
 from xopen import xopen
 
 from gptools._util.errors import InputError
@@ -16,30 +19,87 @@ from gptools._util.errors import InputError
 BLANKS = " "  # As a delimiter: any run of spaces and tabs.
 HEAD_LINES = 60
 HEAD_CHARACTERS = 1 << 20
+MAX_COMMENT_CHARACTERS = 250_000_000
+MAX_LINE_BYTES = 250_000_000
+MAX_LINE_CELLS = 20_000_000
+COMMENTS = ("# ", "##", "#%")
 MISSING = frozenset(
     ["", ".", "-", "--", "?", "na", "n/a", "n.a.", "nan", "#na", "<na>", "null", "not available"]
     + [f"#{error}" for error in ("n/a", "div/0!", "value!", "num!", "ref!")]
 )
+_BLOCK_BYTES = 1 << 18
+_CODECS = {"utf-8": "utf-8-sig", "utf-16le": "utf-16", "utf-16be": "utf-16", "windows-1252": "windows-1252"}
 _NUMBER = re.compile(r"[-+]?(\d+|\d*[.,]\d+)([eE][-+]?\d+)?")
 _BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 
 
 @contextmanager
 def opened(path: Path, mode: str = "rt") -> Iterator[Any]:
-    """Open a plain or compressed file. What goes wrong while it is read becomes an `InputError`."""
+    """Stream a plain or compressed text file. What goes wrong while it is read becomes an `InputError`.
+
+    The file may be in UTF-8, UTF-16 or Windows-1252. The mode "rb" gives its text as UTF-8.
+    """
     require(path)
     try:
         _check_bgzf_end(path)
-        with xopen(path, mode, threads=0, encoding="utf-8-sig") as file:  # type: ignore[call-overload]
-            yield file
-    except UnicodeDecodeError:
-        raise InputError(f'{path} is not UTF-8 text. Save it as UTF-8 (in Excel: "CSV UTF-8").') from None
+        with xopen(path, "rb", threads=0) as file:
+            stream = io.BufferedReader(_Blocks(_within_limits(path, _as_utf8(file))))
+            yield stream if mode == "rb" else io.TextIOWrapper(stream, encoding="utf-8")
+    except UnicodeError:
+        raise InputError(
+            f'{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8 (in Excel: "CSV UTF-8").'
+        ) from None
     except csv.Error as error:
         raise InputError(f"{path} is not a readable table ({error}). Look for an unclosed quotation mark.") from None
     except InputError:
         raise
     except Exception as error:  # Each decompressor has an error class of its own.
         raise InputError(f"{path} cannot be read: {error}. If it is cut short or damaged, copy it again.") from None
+
+
+def _as_utf8(file: IO[bytes]) -> Iterator[bytes]:
+    """The file's blocks. The first that is not plain ASCII shows the encoding."""
+    while (block := file.read(_BLOCK_BYTES)) and block.isascii():
+        yield block
+    if not block:
+        return
+    for _ in range(1000):  # The block must not end inside a character.
+        block += b"" if block[-1:].isascii() else file.read(2)
+    encoding = UnicodeDammit(block, user_encodings=["utf-8", "windows-1252"]).original_encoding
+    if encoding not in _CODECS:
+        raise UnicodeError
+    decoder = codecs.getincrementaldecoder(_CODECS[encoding])()
+    while block:
+        yield decoder.decode(block).encode()
+        block = file.read(_BLOCK_BYTES)
+    decoder.decode(b"", final=True)
+
+
+def _within_limits(path: Path, blocks: Iterable[bytes]) -> Iterator[bytes]:
+    unended = 0
+    for block in filter(None, blocks):
+        if b"\0" in block:
+            raise InputError(f"{path} holds bytes that are not text. Save it as UTF-8, or copy it again if damaged.")
+        unended = 0 if b"\n" in block or b"\r" in block else unended + len(block)
+        if unended > MAX_LINE_BYTES:
+            raise InputError(f"{path} has a line of over {MAX_LINE_BYTES // 10**6} MB, the limit. Use VCF or PLINK.")
+        yield block
+
+
+class _Blocks(io.RawIOBase):
+    """Blocks of bytes as a file."""
+
+    def __init__(self, blocks: Iterator[bytes]) -> None:
+        self.blocks, self.rest = blocks, memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Buffer, /) -> int:
+        target, block = memoryview(buffer), self.rest or memoryview(next(self.blocks, b""))
+        size = min(len(target), len(block))
+        target[:size], self.rest = block[:size], block[size:]
+        return size
 
 
 def require(path: Path) -> None:
@@ -58,14 +118,22 @@ def _check_bgzf_end(path: Path) -> None:
 
 
 def head(path: Path) -> list[str]:
-    """The first lines of a file: fewer where they are long."""
-    lines, size = [], 0
+    """The first lines of a file: all of its opening comments, and then 60 lines, or fewer where they are long."""
+    lines: list[str] = []
+    counted = size = n_long = comment_size = 0
     with opened(path) as file:
-        for line in islice(file, HEAD_LINES):
+        for line in file:
             lines.append(line.rstrip("\n"))
-            size += len(line)
-            if size > HEAD_CHARACTERS and sum(len(line) > 1000 for line in lines) > 3:
+            if len(line) > MAX_LINE_CELLS and max(map(line.count, "\t,;| ")) > MAX_LINE_CELLS:
+                raise InputError(f"{path}, row {len(lines)} has over {MAX_LINE_CELLS:,} cells, the limit. Split it.")
+            if line.startswith(("#", '"#')) or not line.strip():
+                comment_size += max(len(line), 100)
+            else:
+                counted, size, n_long = counted + 1, size + len(line), n_long + (len(line) > 1000)
+            if counted == HEAD_LINES or (size > HEAD_CHARACTERS and n_long > 3):
                 break
+            if comment_size > MAX_COMMENT_CHARACTERS:
+                raise InputError(f"{path} starts with {len(lines):,} or more comments or empty lines. Remove them.")
     if not any(line.strip() for line in lines):
         raise InputError(f"{path} is empty.")
     return lines
@@ -86,9 +154,20 @@ def split_line(line: str, delimiter: str) -> list[str]:
         return [line]
 
 
+def uncommented(starts: Sequence[str]) -> list[int]:
+    """The positions of the lines that are no comments. The last opening line with a bare # may be a header.
+
+    >>> uncommented(["#made today", "#by hand", "#CHROM", "1", "## note", "2"])
+    [2, 3, 5]
+    """
+    opening = sum(1 for _ in takewhile(lambda start: start.startswith("#"), starts))
+    return [at for at in range(max(0, opening - 1), len(starts)) if not starts[at].startswith(COMMENTS)]
+
+
 def find_delimiter(lines: Sequence[str]) -> str:
     """The delimiter that cuts most lines into the same number of cells."""
-    lines = [line[:20_000] for line in lines if line.strip() and not line.startswith(("# ", "##"))]
+    lines = [line[:20_000] for line in lines if line.strip()]
+    lines = [lines[at] for at in uncommented([line.lstrip('"') for line in lines])]
     only_decimal_commas = not any(re.search(r"\D,|,\D|,\d+,", line) for line in lines)
     agreeing = {}
     for delimiter in "\t;|" if only_decimal_commas else "\t;,|":
@@ -115,8 +194,10 @@ def find_header(rows: Sequence[Sequence[str]], *, exact: bool = False) -> int:
 
     A header may lack one name, that of the row names. `exact` says that it cannot be wider than the rows below it.
     """
-    filled = {at: sum(map(bool, row)) for at, row in enumerate(rows) if any(row)}
-    filled = {at: n for at, n in filled.items() if not rows[at][0].startswith(("# ", "##")) and rows[at][0] != "#"}
+    used = [at for at, row in enumerate(rows) if any(row)]
+    # Where blanks separate the cells, a comment's # is a cell of its own. Elsewhere it can head the row numbers.
+    starts = ["# " if rows[at][0] == "#" and (exact or not any(rows[at][1:])) else rows[at][0] for at in used]
+    filled = {used[at]: sum(map(bool, rows[used[at]])) for at in uncommented(starts)}
     if not filled:
         return 0
     counts = Counter(reversed(filled.values()))
