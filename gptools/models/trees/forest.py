@@ -5,6 +5,7 @@ from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
 
 from gptools._numerics.trees.forest import Splittable, grow_forest
@@ -63,10 +64,17 @@ class _Forest(GenomicModel):
             )
         return {"trees": trees, "input_dtype": np.float32}
 
-    def shap_values(self, X: Any) -> np.ndarray:
-        """Exact tree SHAP values (Lundberg et al. 2020): samples x markers, and for a classifier x classes.
+    def explain(self, X: Genotypes | ArrayLike) -> np.ndarray:
+        """Exact SHAP values (Lundberg et al. 2020), by `shap.TreeExplainer`.
 
-        A sample's values add up to its prediction less `expected_value_`. A marker's one-hot inputs are added up.
+        Parameters
+        ----------
+        X
+            The samples to explain.
+
+        Returns
+        -------
+        Samples x markers (x classes). With `expected_value_` they add up to the prediction, or to the probabilities.
         """
         import shap
 
@@ -74,6 +82,8 @@ class _Forest(GenomicModel):
         values = shap.TreeExplainer(self.shap_trees()).shap_values(encode(g, self.one_hot).T)
         by_marker = values.reshape(*g.shape, inputs_per_marker(g.ploidy, self.one_hot), -1).sum(axis=2)
         return by_marker if is_classifier(self) else by_marker[..., 0]
+
+    shap_values = explain
 
     @property
     def expected_value_(self) -> np.ndarray:
@@ -123,8 +133,20 @@ class _Forest(GenomicModel):
 class RandomForest(GenomicRegressor, _Forest):
     """A random forest for a quantitative trait. The defaults are GMStool's; see also `PAPER_SETTINGS`.
 
-    Each node tries `max_features` of the inputs that vary: a share, a count or "sqrt". Nodes of `min_node_size`
-    bootstrap draws or fewer are not split. `max_markers` caps the markers, by `screen_markers`.
+    Parameters
+    ----------
+    n_trees
+        The number of trees.
+    max_features
+        How many of the inputs that vary each node tries: a share, a count or "sqrt".
+    min_node_size
+        Nodes of this many bootstrap draws, or fewer, are not split.
+    one_hot
+        Give the trees an indicator of each whole dosage, in place of the dosage.
+    max_markers
+        A cap on the markers, applied by `screen_markers`.
+    random_state
+        The seed.
     """
 
     def __init__(
