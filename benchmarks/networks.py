@@ -1,7 +1,7 @@
 """Repeated network fits on rice height, against building a new Keras model and calling `fit` for each.
 
 Both get the same splits, inputs, layers, optimizer, batch size and epochs, under the standard settings. Times are
-CPU seconds and include all compilation. Keras runs on one thread too, which spares it the cost of a pool.
+CPU seconds and include all compilation. Keras runs on one thread too, with the same random number generator.
 """
 
 import os
@@ -12,23 +12,21 @@ from harness import cpu_timed, shared, show
 import gptools
 from gptools._numerics.folds import draw_held_out
 from gptools.models import RRBLUP, Network
+from gptools.models.networks.backend import keras, numerics
 from gptools.models.networks.estimators import STANDARD_SETTINGS, VALIDATION_SHARE
-from gptools.models.networks.layers import keras_model, load_keras
-from gptools.models.networks.training import Schedule, keras_loss, keras_optimizer
 
 REPEATS, N_MARKERS = 10, 900
 
 
+@numerics()
 def plain_keras(twin, g, y, test):
     """Train as the fitted `twin` was trained, keeping the best epoch, and predict `test`."""
-    keras = load_keras()
     keras.utils.set_random_seed(twin.random_state)
     x, target = twin.inputs(g.select(samples=y.index)), (y.to_numpy() - twin.target_centre_) / twin.target_scale_
     held = draw_held_out(len(y), VALIDATION_SHARE, seed=twin.random_state)
-    model, epochs = keras_model(twin._design()), len(twin.history_)
-    model.compile(
-        keras_optimizer(Schedule(twin.learning_rate, twin.decay, twin.batch_size)), keras_loss(twin._design())
-    )
+    model, epochs = keras.models.clone_model(twin.to_keras()), len(twin.history_)
+    rate = keras.optimizers.schedules.InverseTimeDecay(twin.learning_rate, 1, twin.decay)
+    model.compile(keras.optimizers.Adamax(rate), "mse")
     model.fit(
         x[~held],
         target[~held],
@@ -65,7 +63,7 @@ def mean_r(predictions, truth):
 
 
 def main():
-    os.environ.update(GPTOOLS_CORES="1", PJRT_NPROC="1")
+    os.environ.update(GPTOOLS_CORES="1")
     g = gptools.read_genotypes(shared() / "data/rice/rice.bed")
     height = gptools.read_phenotypes(shared() / "data/rice/phenotypes.txt", "NSFTVID")["Plant height"].dropna()
     height = height[g.samples.intersection(height.index, sort=False)]
@@ -73,7 +71,6 @@ def main():
     y, truth = height[~in_test], height[in_test]
     g = g.select(markers=gptools.gwas.mlm(g, y).nsmallest(N_MARKERS, "p")["marker"])
     splits = [y[~draw_held_out(len(y), 0.2, seed=100 + repeat)] for repeat in range(REPEATS)]
-    load_keras()
     show([compare(name, g, splits, g.select(samples=truth.index), truth) for name in ("gmstool_dnn", "gmstool_cnn")])
 
 

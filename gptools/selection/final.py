@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import pandas as pd
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
 from gptools._numerics.folds import draw_held_out
 from gptools._util.parallel import parallel_map
@@ -30,6 +29,19 @@ class FinalModels:
 def top_shares(ranking: Sequence[str], percents: Iterable[float]) -> dict[str, Sequence[str]]:
     """The paper's baselines: the best few percent of a ranking.
 
+    Parameters
+    ----------
+    ranking
+        Marker names, best first.
+    percents
+        The sizes of the sets, in percent of the ranking.
+
+    Returns
+    -------
+    At least one marker for each set, by the set's name.
+
+    Examples
+    --------
     >>> top_shares(list("abcdefghij"), [1, 20])
     {'top 1%': ['a'], 'top 20%': ['a', 'b']}
     """
@@ -38,13 +50,31 @@ def top_shares(ranking: Sequence[str], percents: Iterable[float]) -> dict[str, S
 
 def fit_final_models(
     data: Dataset,
-    models: Mapping[str, Any],
+    models: Mapping[str, BaseEstimator],
     marker_sets: Mapping[str, Sequence[str] | None],
     *,
     repeats: int = 50,
     seed: int = 1,
 ) -> FinalModels:
-    """Fit every model on every marker set (None for all markers), all on the same splits of the training samples."""
+    """Fit every model on every marker set, all on the same splits of the training samples.
+
+    Parameters
+    ----------
+    data
+        The samples, with their test set and split groups.
+    models
+        Unfitted estimators by name.
+    marker_sets
+        Marker names by the name of their set; None for all markers.
+    repeats
+        The number of random 80:20 splits.
+    seed
+        Seeds the splits. In repeat n, counted from 0, a model's `random_state` is seed + n.
+
+    Returns
+    -------
+    The fit of each model and marker set that validates best, with its predictions, and every fit's score.
+    """
     units = data.samples.loc[data.y.index, "unit"]
     masks = (draw_held_out(len(units), VALIDATION_SHARE, groups=units, seed=[seed, 2, n]) for n in range(repeats))
     splits = [data.holdout(units.index[mask], split="validation", fold=n + 1) for n, mask in enumerate(masks)]

@@ -1,7 +1,12 @@
-"""The dense and convolutional networks of GMStool (Jeong, Kim and Kim 2020) and of Gill et al. (2022)."""
+"""Keras networks as genomic models. Keras and JAX are loaded on first use."""
 
+from __future__ import annotations  # scikit-learn reads the signature, which names Keras.
+
+import json
 from abc import abstractmethod
-from typing import Any, ClassVar
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import softmax
@@ -13,12 +18,18 @@ from gptools._util.errors import InputError, examples
 from gptools.genotypes import Genotypes, genome_order
 from gptools.models.base import GenomicClassifier, GenomicModel, GenomicRegressor
 from gptools.models.inputs import encode, inputs_per_marker
-from gptools.models.networks.layers import ARCHITECTURES, Design, keras_model
-from gptools.models.networks.training import Samples, Schedule, forward, train
+from gptools.models.networks.configs import PROBE_SIZES, SavedLayers, check_config, from_config, to_config
 from gptools.models.screen import screen_markers
 from gptools.training import Training
 
+if TYPE_CHECKING:
+    import keras
+
+    from gptools.models.networks.building import Design
+    from gptools.models.networks.training import CompiledNetwork
+
 VALIDATION_SHARE = 0.2
+_LAYER_DEFAULTS = {"l1": 0.0, "l2": 0.0001, "momentum": 0.8, "strided": True}  # For the named architectures only
 
 _PAPERS = {"standardise": False, "start_scale": 1.0, "momentum": 0.99, "max_markers": None}
 _GMSTOOL = {**_PAPERS, "epochs": 1000, "patience": 30, "batches": 20, "decay": 0.0003, "one_hot": False}
@@ -54,17 +65,18 @@ class _Network(GenomicModel):
 
     def __init__(
         self,
-        architecture: str = "gmstool_dnn",
+        architecture: Callable[[int], keras.Model] | str = "gmstool_dnn",
         *,
         epochs: int | None = 30,
         patience: int | None = 6,
         batches: int | None = None,
         batch_size: int = 32,
+        optimizer: keras.Optimizer | str = "adamax",
         learning_rate: float = 0.003,
         decay: float = 0.0003,
         l1: float = 0.0,
         l2: float = 0.0001,
-        start_scale: float = 0.3,
+        start_scale: float | None = None,
         momentum: float = 0.8,
         standardise: bool = True,
         strided: bool = True,
@@ -77,6 +89,7 @@ class _Network(GenomicModel):
         self.patience = patience
         self.batches = batches
         self.batch_size = batch_size
+        self.optimizer = optimizer
         self.learning_rate = learning_rate
         self.decay = decay
         self.l1 = l1
@@ -89,21 +102,74 @@ class _Network(GenomicModel):
         self.max_markers = max_markers
         self.random_state = random_state
 
-    def to_keras(self) -> Any:
+    def to_keras(self) -> keras.Model:
         """A Keras model with the fitted weights. It takes `inputs(X)`, and gives logits or the scaled trait."""
+        from gptools.models.networks.building import with_weights
+
         check_is_fitted(self)
-        model = keras_model(self._design())
-        for variable, values in zip(
-            model.trainable_variables + model.non_trainable_variables, self.weights_, strict=True
-        ):
-            variable.assign(values)
-        return model
+        return with_weights(self._design(), self.weights_)
 
     def inputs(self, X: Any) -> np.ndarray:
         """Samples x inputs as the first layer gets them. They come from the markers at the positions `seen_`."""
         return self._scaled(encode(self.view(X), self.one_hot, self.seen_))
 
+    def explain(self, X: Any) -> np.ndarray:
+        """Each marker's part in each prediction, as integrated gradients from the average training line.
+
+        Parameters
+        ----------
+        X
+            Genotypes, or samples x markers.
+
+        Returns
+        -------
+        Samples x markers, and x classes for a classifier. With `expected_value_` they add up to the prediction; for
+        classes, to logits whose softmax is `predict_proba`.
+        """
+        x = self.inputs(X)
+        terms = self._network().integrated_gradients(self.weights_, x, self._average_inputs())
+        by_marker = terms.reshape(len(x), len(self.seen_), -1, terms.shape[-1]).sum(axis=2)
+        seen = self._unscaled(by_marker)
+        values = np.zeros((len(x), len(self.markers_), *seen.shape[2:]))
+        values[:, self.seen_] = seen
+        return values
+
+    @property
+    def expected_value_(self) -> float | np.ndarray:
+        """The prediction for the average training line; for a classifier, each class's logit."""
+        check_is_fitted(self)
+        return self._score(self._average_inputs())[0]
+
+    def unsavable_reason(self) -> str | None:
+        """Why this network could not be saved, or None if it could. It need not be fitted."""
+        try:
+            self.saved_settings()
+        except InputError as error:
+            return str(error)
+        return None
+
+    def saved_settings(self) -> dict[str, Any]:
+        """The arguments as JSON values. A Keras function or optimizer is replaced by its config."""
+        settings = super().saved_settings()
+        if not isinstance(self.architecture, str):
+            settings["architecture"] = self._saved_layers().saved()
+        if not isinstance(self.optimizer, str):
+            settings["optimizer"] = to_config(self.optimizer)
+        return settings
+
+    @classmethod
+    def from_saved_settings(cls, settings: dict[str, Any]) -> Self:
+        check_config(settings)
+        model = cls(**settings)
+        if isinstance(model.architecture, dict):
+            model.architecture = SavedLayers.from_saved(model.architecture)
+        if isinstance(model.optimizer, dict):
+            model.optimizer = from_config(model.optimizer)
+        return model
+
     def _fit(self, training: Training) -> None:
+        from gptools.models.networks.training import Samples, Schedule, train
+
         self._check_settings()
         training, rng = self.without_covariates(training), np.random.default_rng(self.random_state)
         held = np.zeros(len(training.y), bool)
@@ -119,24 +185,72 @@ class _Network(GenomicModel):
         def part(rows: np.ndarray) -> Samples:
             return Samples(x[rows], y[rows], training.weight[rows] / training.weight[rows].mean())
 
+        design, named = self._new_design(), isinstance(self.architecture, str)
+        self._fitted_design = design if named else design.frozen()
         self.weights_, self.history_ = train(
-            self._design(),
-            Schedule(self.learning_rate, self.decay, self._batch_size(len(learning.y))),
+            self._fitted_design,
+            Schedule(self._optimizer_config(), is_classifier(self), self._batch_size(len(learning.y))),
+            design.start(int(rng.integers(2**31)), self.start_scale or (0.3 if named else 1.0)),
             part(~held),
             epochs=self.epochs or (100 if is_classifier(self) else 50),
             rng=rng,
-            start_scale=self.start_scale,
             validation=part(held) if held.any() else None,
             patience=self.patience,
         )
 
-    def _outputs(self, g: Genotypes) -> np.ndarray:
-        return forward(self._design(), self.weights_, self._scaled(encode(g, self.one_hot, self.seen_))).astype(float)
-
     def _design(self) -> Design:
-        n_inputs = len(self.seen_) * inputs_per_marker(self.ploidy_, self.one_hot)
+        """A model that was loaded works its design out from its settings."""
+        return getattr(self, "_fitted_design", None) or self._new_design()
+
+    def _new_design(self) -> Design:
+        from gptools.models.networks.building import Design
+        from gptools.models.networks.papers import Published
+
+        self._check_settings()
+        function = self.architecture
+        if isinstance(function, str):
+            function = Published(function, self.l1, self.l2, self.momentum, self.strided)
         n_classes = len(self.classes_) if is_classifier(self) else 0
-        return Design(self.architecture, n_inputs, n_classes, self.l1, self.l2, self.momentum, self.strided)
+        per_marker = inputs_per_marker(self.ploidy_, self.one_hot)
+        return Design.of(function, len(self.seen_), per_marker, n_classes if n_classes > 2 else 1)
+
+    def _network(self) -> CompiledNetwork:
+        from gptools.models.networks.training import compiled_network, keras_lock
+
+        with keras_lock:
+            return compiled_network(self._design(), is_classifier(self))
+
+    def _saved_layers(self) -> SavedLayers:
+        from gptools.models.networks.building import saved_layers
+
+        self._check_settings()
+        design = getattr(self, "_fitted_design", None)
+        function: Any = design.function if design else self.architecture
+        return function if isinstance(function, SavedLayers) else saved_layers(function, PROBE_SIZES[0])
+
+    def _optimizer_config(self) -> str:
+        from gptools.models.networks.backend import keras
+
+        optimizer = self.optimizer
+        if isinstance(optimizer, str):
+            rate = keras.optimizers.schedules.InverseTimeDecay(self.learning_rate, 1, self.decay)
+            try:
+                optimizer = keras.optimizers.get({"class_name": optimizer, "config": {"learning_rate": rate}})
+            except ValueError, TypeError:
+                raise InputError(f'Keras has no optimizer "{optimizer}". Use "adamax", "adam" or "sgd".') from None
+        if optimizer.use_ema:
+            raise InputError("A network's optimizer cannot average the weights. Leave out use_ema.")
+        config = to_config(optimizer)
+        config["config"]["name"] = "optimizer"  # Keras numbers its names, and each would be compiled anew.
+        return json.dumps(config)
+
+    def _average_inputs(self) -> np.ndarray:
+        average = Genotypes.from_numpy(np.asarray(self.fill_)[None], ploidy=self.ploidy_)
+        return self.inputs(replace(average, markers=self.markers_))
+
+    def _score(self, x: np.ndarray) -> np.ndarray:
+        """The trait, or each class's logit, for scaled inputs."""
+        return getattr(self, "target_centre_", 0.0) + self._unscaled(self._network().outputs(self.weights_, x))
 
     def _input_scaling(self, inputs: np.ndarray) -> tuple[np.ndarray, float]:
         if self.standardise:  # One scale for all, as a scale for each would inflate the rare alleles.
@@ -155,38 +269,71 @@ class _Network(GenomicModel):
         return round(size / step) * step
 
     def _check_settings(self) -> None:
-        if self.architecture not in ARCHITECTURES:
-            raise InputError(f'There is no architecture "{self.architecture}". Use {examples(ARCHITECTURES, most=9)}.')
+        if isinstance(self.architecture, str):
+            if self.architecture not in PAPER_SETTINGS:
+                names = examples(PAPER_SETTINGS, most=9)
+                raise InputError(f'There is no architecture "{self.architecture}". Use a Keras function, or {names}.')
+        elif not callable(self.architecture) or hasattr(self.architecture, "layers"):
+            raise InputError(
+                "A network's architecture is a function that takes the number of markers and returns a Keras model. "
+                "Write Network(cnn), not Network(cnn(n_markers))."
+            )
+        elif unused := [name for name, default in _LAYER_DEFAULTS.items() if getattr(self, name) != default]:
+            raise InputError(f"Only the named architectures take {examples(unused)}. Set it in your function's layers.")
         least = {"epochs": 1, "patience": 1, "batches": 1, "batch_size": 2}
         for name, limit in (least | dict.fromkeys(("learning_rate", "decay", "l1", "l2", "momentum"), 0)).items():
             if (value := getattr(self, name)) is not None and not value >= limit:
                 raise InputError(f"A network's {name} must be at least {limit}, not {value}.")
-        if not self.start_scale > 0:
+        if self.start_scale is not None and not self.start_scale > 0:
             raise InputError(f"A network's start_scale must be above 0, not {self.start_scale}.")
 
     @abstractmethod
     def _scaled_target(self, training: Training) -> np.ndarray: ...
 
+    @abstractmethod
+    def _unscaled(self, outputs: np.ndarray) -> np.ndarray:
+        """Turn the last axis from the network's outputs into the trait's unit, or into a logit for each class."""
+
 
 class Network(GenomicRegressor, _Network):
     """A Keras network for a quantitative trait. `PAPER_SETTINGS` and `STANDARD_SETTINGS` hold sets of arguments.
 
-    - `architecture`: "gmstool_dnn", "gmstool_cnn", "gill_dnn" or "gill_cnn". Markers enter in genome order.
-    - `epochs`: at most so many. None is Gill's 50, or 100 for classes.
-    - `patience`: a fifth of the samples is held out, in whole groups, and training returns to its best epoch after
-      so many without a better one. None trains on all samples for all epochs.
-    - `batches`: the number of batches in an epoch; if None, `batch_size` decides.
-    - `learning_rate`, `decay`: Adamax runs at learning_rate / (1 + decay x batches so far).
-    - `l1`, `l2`: penalties on the first layer; the second of "gmstool_dnn" gets two thirds of them.
-    - `start_scale`: multiplies the random starting kernels. What training does not overwrite of them stays as
-      noise in the predictions, most of all for new families.
-    - `momentum`: of batch normalisation's running means.
-    - `standardise`: centre and scale the inputs and the trait. Otherwise the trait is raw, and a dosage enters as
-      (dosage + 1) / (ploidy + 1).
-    - `strided`: the convolutions step by 4, 3 and 2 instead of 1.
-    - `max_markers`: a cap, applied by `screen_markers` without the held-out samples.
+    Parameters
+    ----------
+    architecture
+        A function from the number of markers to a Keras model, or "gmstool_dnn", "gmstool_cnn", "gill_dnn" or
+        "gill_cnn". Markers enter in genome order. A last `Dense(1)` or softmax is replaced by the output layer that
+        the trait needs; after any other ending, that layer is added.
+    epochs
+        At most so many. None is Gill's 50, or 100 for classes.
+    patience
+        A fifth of the samples is held out, in whole groups, and training returns to its best epoch after so many
+        without a better one. None trains on all samples for all epochs.
+    batches, batch_size
+        The number of batches in an epoch or, if that is None, of samples in a batch.
+    optimizer, learning_rate, decay
+        The name of a Keras optimizer, which runs at learning_rate / (1 + decay x batches so far). A Keras optimizer
+        itself keeps its own rate.
+    l1, l2, momentum, strided
+        For the named architectures: penalties on the first layer (the second of "gmstool_dnn" gets two thirds of
+        them), the momentum of batch normalisation, and whether the convolutions step by 4, 3 and 2 instead of 1.
+    start_scale
+        Multiplies the starting kernels. What training does not overwrite of them stays as noise in the predictions,
+        most of all for new families. None is 1 for a function, and 0.3 for a named architecture.
+    standardise
+        Centre and scale the inputs and the trait. Otherwise the trait is raw, and a dosage enters as
+        (dosage + 1) / (ploidy + 1).
+    one_hot
+        Give each marker an input for every whole dosage.
+    max_markers
+        A cap, applied by `screen_markers` without the held-out samples.
+    random_state
+        Seeds the held-out samples, the initialisers, dropout and the batches.
 
-    After `fit`, `history_` has each epoch's training_loss and validation_loss, penalties included.
+    Attributes
+    ----------
+    history_
+        Each epoch's training_loss and validation_loss, penalties included.
     """
 
     stored: ClassVar[tuple[str, ...]] = (*_Network.stored, "target_centre_", "target_scale_")
@@ -197,7 +344,10 @@ class Network(GenomicRegressor, _Network):
         return (y - self.target_centre_) / (self.target_scale_ or 1)
 
     def _predict(self, g: Genotypes) -> np.ndarray:
-        return self.target_centre_ + self.target_scale_ * self._outputs(g)[:, 0]
+        return self._score(self._scaled(encode(g, self.one_hot, self.seen_)))
+
+    def _unscaled(self, outputs: np.ndarray) -> np.ndarray:
+        return self.target_scale_ * outputs[..., 0]
 
 
 class NetworkClassifier(GenomicClassifier, _Network):
@@ -207,5 +357,7 @@ class NetworkClassifier(GenomicClassifier, _Network):
         return training.y
 
     def _predict(self, g: Genotypes) -> np.ndarray:
-        logits = self._outputs(g)
-        return softmax(np.column_stack([np.zeros(len(g)), logits]) if len(self.classes_) == 2 else logits, axis=1)
+        return softmax(self._score(self._scaled(encode(g, self.one_hot, self.seen_))), axis=1)
+
+    def _unscaled(self, outputs: np.ndarray) -> np.ndarray:
+        return outputs * np.array([-0.5, 0.5]) if len(self.classes_) == 2 else outputs
