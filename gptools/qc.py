@@ -1,4 +1,4 @@
-"""Which markers and samples are usable, and what stands in for a missing call."""
+"""Which markers and samples are usable, and the values with which missing calls are imputed."""
 
 from typing import Literal
 
@@ -14,7 +14,13 @@ KEPT = "kept"
 
 
 def marker_summary(g: Genotypes) -> pd.DataFrame:
-    """Each marker's maf, share of missing calls, heterozygosity, mean dosage and most_frequent call."""
+    """Summarise the calls of each marker.
+
+    Returns
+    -------
+    pandas.DataFrame
+        By marker: `maf`, the share `missing`, `heterozygosity`, the `mean` dosage and the `most_frequent` call.
+    """
     tallies = np.concatenate(list(g.map_blocks(lambda block: _tally(g.dosages(block), g.ploidy))))
     counts, total = tallies[:, :-1], tallies[:, -1]
     called = counts.sum(axis=1)
@@ -45,7 +51,22 @@ def sample_summary(g: Genotypes) -> pd.DataFrame:
 def screen(
     summary: pd.DataFrame, *, max_missing: float = 1.0, max_heterozygosity: float = 1.0, min_maf: float = 0.0
 ) -> pd.Series:
-    """For each marker or sample of a summary, the first filter that it fails, or "kept"."""
+    """Apply the filters to markers or to samples.
+
+    Parameters
+    ----------
+    summary
+        From `marker_summary` or `sample_summary`.
+    max_missing, max_heterozygosity
+        The largest shares of the calls that pass.
+    min_maf
+        The smallest minor allele frequency that passes. A marker with one allele never does.
+
+    Returns
+    -------
+    pandas.Series
+        For each row, the first filter that it fails, or "kept".
+    """
     slack = 1e-9  # A value that is exactly at a limit passes, whatever the rounding.
     failures = {
         f"over {max_missing * 100:g}% of calls missing": summary["missing"] > max_missing + slack,
@@ -59,8 +80,40 @@ def screen(
     return _checked(pd.Series(pd.array([*failures, KEPT], "str").take(first), summary.index, name="verdict"))
 
 
+def screen_markers(g: Genotypes, samples: pd.Index, **limits: float) -> pd.DataFrame:
+    """The `marker_summary` of these samples, with the `verdict` of `screen` at these limits."""
+    summary = marker_summary(g.select(samples=samples))
+    return summary.assign(verdict=screen(summary, **limits))
+
+
+def screen_samples(g: Genotypes, samples: pd.Index, **limits: float) -> pd.DataFrame:
+    """The `sample_summary` of these samples, with the `verdict` of `screen` at these limits."""
+    summary = sample_summary(g.select(samples=samples))
+    return summary.assign(verdict=screen(summary, **limits))
+
+
+def kept_markers(g: Genotypes, verdict: pd.Series) -> Genotypes:
+    """A view of the markers that `verdict`, which has a row for each marker of `g`, keeps."""
+    return g.take(markers=(verdict == KEPT).to_numpy())
+
+
 def thin(g: Genotypes, verdict: pd.Series, *, keep_one_in: int = 1, max_r2: float | None = None) -> pd.Series:
-    """Add to `verdict` the markers lost to even thinning along the genome, and then to LD pruning."""
+    """Thin the kept markers evenly along the genome, and then prune them by LD.
+
+    Parameters
+    ----------
+    g
+        The samples in which LD is measured.
+    verdict
+        From `screen`, for every marker of `g`.
+    keep_one_in, max_r2
+        The step of the thinning, and the largest r² with a kept neighbour.
+
+    Returns
+    -------
+    pandas.Series
+        `verdict`, with the reason for each further marker that is dropped.
+    """
     verdict = verdict.copy()
     if keep_one_in > 1:
         left = np.flatnonzero(verdict.array == KEPT)
@@ -77,7 +130,7 @@ def kept(verdict: pd.Series) -> pd.Index:
 
 
 def fill_values(g: Genotypes, method: Literal["mean", "most_frequent"] = "mean") -> pd.Series:
-    """For each marker, what these samples say should stand in for a missing call."""
+    """For each marker, the value that imputes a missing call: the mean dosage of `g`, or its most frequent call."""
     values = g.means if method == "mean" else marker_summary(g)[method]
     return pd.Series(values, g.markers.index, np.float32, "fill")
 

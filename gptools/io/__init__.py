@@ -1,8 +1,9 @@
 """Files in, `Genotypes` or a DataFrame out. One module a format."""
 
+from gptools.io.columns import trait_kind
 from gptools.io.formats import genotype_files, read_genotypes, write_genotypes
 from gptools.io.gwas import match_gwas, read_gwas
-from gptools.io.phenotypes import read_phenotypes, read_records, trait_kind
+from gptools.io.phenotypes import read_phenotypes, read_records
 from gptools.io.samples import SampleMatch, match_samples, read_names
 from gptools.io.store import open_genotypes, store_genotypes
 from gptools.io.tables import read_table

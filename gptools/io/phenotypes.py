@@ -1,8 +1,7 @@
-"""Phenotypes: delimited text, Excel, and TASSEL's two layouts."""
+"""Phenotypes: a row for each plot, or for each sample."""
 
 import re
-from collections.abc import Collection, Mapping
-from difflib import get_close_matches
+from collections.abc import Collection, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Literal
@@ -12,19 +11,21 @@ import pandas as pd
 
 from gptools._util.errors import InputError, examples
 from gptools.io import text
-from gptools.io.samples import SAMPLE_WORDS, loosely
-from gptools.io.tables import distinct_names, is_missing, read_table, refuse_cells, to_numbers
-from gptools.trials import most_frequent
+from gptools.io.columns import Parser, holds_dates, trait_kind
+from gptools.io.layouts import SHEET, named, read_cells
+from gptools.io.tables import refuse_cells
+from gptools.io.typos import stray_values
+from gptools.trials import adjust_means, most_frequent
 
-Kind = Literal["quantitative", "binary", "multiclass"]
+type Accepted = Mapping[str, Collection[float | Literal["all"]]]
 
-KINDS = ("quantitative", "binary", "multiclass", "text")
-MAX_CLASSES = 50
-
-_ID_HEADING = r"(?i:(^|[\W_])(f?id|iid)$)|[a-z]ID$|^column \d+$"
-_SUMMARIES = ("total", "sum", "mean", "average", "grand mean", "grand total")
-_COMMA_GROUPS = r"[-+]?[1-9]\d{0,2}(,\d{3})+"
-_POINT_GROUPS = r"[-+]?[1-9]\d{0,2}(\.\d{3})+"
+_TRIAL_HEADING = re.compile(
+    r"(harvest|sowing|planting|crop|growing|test|field|trial|study|site|loc|location|year)?"
+    r"(year|yr|season|site|loc|location|locality|trial|study|env|envt|environ|environment|exp|expt|experiment|nursery"
+    r"|station|field|place|farm|treatment|sheet|jahr|ort|standort|umwelt|versuch|ann[eé]e|lieu|essai|a[nñ]o|local"
+    r"|localidad|sitio|ambiente|ensayo|safra)(s|name|id|dbid|code|no|number)?"
+)
+_PLOT_HEADING = re.compile(r"(rep|replicate|replication|block|plot|entry)(id|no|number)?|(row|col|column)(no|number)")
 
 
 def read_phenotypes(
@@ -34,21 +35,55 @@ def read_phenotypes(
     samples: Collection[str] | None = None,
     kinds: Mapping[str, str] | None = None,
     columns: Collection[str] | None = None,
+    sheets: str | Sequence[str] = (),
+    environment: str | Sequence[str] | None = None,
+    accept_values: Accepted | None = None,
 ) -> pd.DataFrame:
-    """Read a table with one row for each sample. The arguments are those of `read_records`.
+    """Read a table with one row for each sample.
 
-    Several rows of a sample are replicates: numbers are averaged, and of classes the most frequent is taken. To allow
-    for environments and blocks, pass `read_records` to `gptools.trials.adjust_means`.
+    Several rows of a sample are replicates: numbers are averaged, and of classes the most frequent is taken. Rows from
+    several environments give adjusted means. To allow for blocks too, use `read_records` and `trials.adjust_means`.
+
+    Parameters
+    ----------
+    path, sample_column, samples, kinds, columns, sheets, accept_values
+        As in `read_records`.
+    environment
+        The columns that name a row's trial. By default, stacked sheets and the columns with a heading such as year,
+        site or trial in which a sample has several values. With `[]`, rows are averaged as they are.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Indexed by sample, with the `attrs` of `read_records`. Its `notes` say what was averaged or adjusted.
     """
-    records = read_records(path, sample_column, samples=samples, kinds=kinds, columns=columns)
-    if records.index.is_unique:
-        return records
-    merged = {
-        name: values.groupby("sample", sort=False).mean() if values.dtype == float else most_frequent(values)
-        for name, values in records.items()
-    }
-    table = pd.DataFrame(merged, index=records.index.unique())
-    table.attrs = records.attrs
+    stated = None if environment is None else _listed(environment)
+    records = read_records(
+        path,
+        sample_column,
+        samples=samples,
+        kinds=kinds,
+        sheets=sheets,
+        environment=stated or (),
+        accept_values=accept_values,
+        on_error="collect",
+    )
+    attrs, records.attrs = records.attrs, {}
+    present = [*records.columns, *attrs["faults"], attrs["sample_column"]]
+    wanted = present[:-1] if columns is None else [named(path, present, name, attrs["hint"]) for name in columns]
+    if faults := [fault for name, fault in attrs["faults"].items() if name in wanted]:
+        raise InputError(faults[0])
+    if attrs["sample_column"] in wanted:
+        records[attrs["sample_column"]] = records.index
+    stacked = [SHEET] * (len(set(_listed(sheets))) > 1)
+    trials = list(dict.fromkeys(stacked + trial_columns(records, attrs["factors"]))) if stated is None else stated
+    table = records[list(dict.fromkeys(wanted))]
+    if trials or not records.index.is_unique:
+        means = {name: _line_values(path, records, name, trials, attrs["notes"], asked=bool(stated)) for name in table}
+        table = pd.DataFrame(means, index=records.index.unique())
+        how = f"adjusted for {examples(trials)}" if trials else "averaged"
+        attrs["notes"][f"rows, {how} to give one for each sample"] = len(records)
+    table.attrs = attrs | {"faults": {}}
     return table
 
 
@@ -59,164 +94,155 @@ def read_records(
     samples: Collection[str] | None = None,
     kinds: Mapping[str, str] | None = None,
     columns: Collection[str] | None = None,
+    sheets: str | Sequence[str] = (),
+    environment: str | Sequence[str] = (),
+    accept_values: Accepted | None = None,
     on_error: Literal["raise", "collect"] = "raise",
 ) -> pd.DataFrame:
-    """Read a table row by row, indexed by sample. Numbers are float64; classes are text with one spelling each.
+    """Read a table row by row.
 
-    The IDs are in `sample_column`, or else in the column that best matches the genotypes' `samples`. `kinds` sets
-    columns to "quantitative", "binary", "multiclass", or "text" for labels that must stay as they are. Only `columns`
-    are parsed, if given. With `on_error="collect"` a faulty column is left out and its message is kept.
+    Parameters
+    ----------
+    path
+        Delimited text or a workbook. In a long table, with the columns trait and value, each trait gets a column.
+    sample_column
+        The column of IDs; by default the one that best matches `samples`.
+    samples
+        The genotyped samples.
+    kinds
+        By column: "quantitative", "binary", "multiclass", or "text" for labels that must stay as they are.
+    columns
+        The only columns to parse.
+    sheets
+        The sheet to read, or several to stack. Stacked sheets are named in a new column, "sheet".
+    environment
+        The columns that name a row's trial. They are read as text, and stray values are also sought within each trial.
+    accept_values
+        By column, values that are right although they lie very far from the rest, or "all".
+    on_error
+        With "collect", a faulty column is left out and its message is kept.
 
-    `attrs` holds `sample_column`, `faults` and `missing_codes` (both by column), `rows_without_id`, and the `factors`
-    and `covariates` that a TASSEL file declares.
+    Returns
+    -------
+    pandas.DataFrame
+        Indexed by sample. Numbers are float64; classes are text with one spelling each. `attrs` holds `notes`, which
+        count what was left out or reinterpreted; `sample_column`; `faults` and `missing_codes`, both by column;
+        `rows_without_id`; and the `factors` and `covariates` that a TASSEL file declares.
     """
-    path, kinds = Path(path), kinds or {}
-    table, declared = _tassel_layout(read_table(path))
-    delimiter, table.attrs = table.attrs["delimiter"], {}
-    id_column = _named(path, table, sample_column) if sample_column else _find_ids(table, samples)
-    _require_header(path, table, id_column, samples)
-    summary = table[id_column].str.lower().isin(_SUMMARIES) & ~table[id_column].isin([] if samples is None else samples)
-    identified = (table[id_column] != "") & ~summary
-    ids, table = table.pop(id_column)[identified], table[identified]
-    # What a number such as 1,234 or 1.234 cannot be trusted to mean in this file.
-    shows_comma = any(_shows_decimal_comma(table[name]) for name in table)
-    doubtful = _POINT_GROUPS if shows_comma else None if delimiter == ";" else _COMMA_GROUPS
-    parsed, faults, missing_codes = {}, {}, {}
-    for name in table.columns if columns is None else dict.fromkeys(columns):
+    cells = read_cells(Path(path), sample_column, samples, _listed(sheets))
+    table, notes = cells.table, cells.notes
+
+    def column(name: object) -> str:
+        return named(cells.place, table.columns, name, cells.hint)
+
+    trials = [column(name) for name in _listed(environment)]
+    labels = [*cells.declared["factors"], *trials, SHEET if len(_listed(sheets)) > 1 else cells.id_column]
+    kinds = dict.fromkeys(labels, "text") | {column(name): kind for name, kind in (kinds or {}).items()}
+    accepted = {column(name): np.ravel(np.array(values, object)) for name, values in (accept_values or {}).items()}
+    by_trial = list(table.groupby(trials).indices.values()) if trials else []
+    parser, parsed, faults, missing_codes = Parser(cells.place, table, cells.delimiter), {}, {}, {}
+    for name in table.columns.drop(cells.id_column) if columns is None else dict.fromkeys(columns):
         try:
-            cells = ids if name == id_column else table[_named(path, table, name)]
-            kind = kinds.get(name, "text" if name in declared["factors"] else None)
-            parsed[name] = _parse(path, cells, kind, doubtful)
-            if coded := int((parsed[name].isna() & (cells != "")).sum()):
-                missing_codes[name] = coded
+            written = table[column(name)]
+            values = parser.parse(written, kinds.get(name))
+            if values.dtype == float:
+                _refuse_stray(cells.place, written, table[cells.id_column], values, by_trial, accepted.get(name, ()))
         except InputError as error:
             if on_error == "raise":
                 raise
             faults[name] = str(error)
-    records = pd.DataFrame(parsed, index=ids.index).set_axis(pd.Index(ids, name="sample"))
-    records.attrs = declared | {"sample_column": id_column, "missing_codes": missing_codes, "faults": faults}
-    records.attrs["rows_without_id"] = identified.index[~identified].tolist()
+            continue
+        parsed[name] = values
+        if values.hasnans and (coded := int((values.isna() & (written != "")).sum())):
+            missing_codes[name] = coded
+    dates = [name for name, values in parsed.items() if name not in kinds and holds_dates(values)]
+    notes[f"columns of dates, which are no traits unless their kind is set ({examples(dates)})"] = len(dates)
+    notes["cells with a code for a missing value"] = sum(missing_codes.values())
+    records = pd.DataFrame(parsed, index=table.index).set_axis(pd.Index(table[cells.id_column], name="sample"))
+    records.attrs = cells.declared | {
+        "notes": dict(+notes),
+        "sample_column": cells.id_column,
+        "faults": faults,
+        "missing_codes": missing_codes,
+        "rows_without_id": cells.rows_without_id,
+        "hint": cells.hint,
+    }
     return records
 
 
-def trait_kind(values: pd.Series) -> Kind | None:
-    """How a column can be predicted; None if it is empty, constant, an ID, or text that hardly repeats.
+def trial_columns(records: pd.DataFrame, factors: Collection[str] = (), *, within: Sequence[str] = ()) -> list[str]:
+    """The columns with a heading such as year, site or trial in which a sample has several values.
 
-    >>> trait_kind(pd.Series([1, 3, 5, 3])), trait_kind(pd.Series([0, 1, 1])), trait_kind(pd.Series(list("abcabc")))
-    ('quantitative', 'binary', 'multiclass')
+    Parameters
+    ----------
+    records
+        As from `read_records`.
+    factors
+        Further columns that may name trials, whatever their heading.
+    within
+        Columns that are known to name trials. Only differences within their levels count.
     """
-    values = values.dropna()
-    distinct = values.nunique()
-    if re.fullmatch(r"column \d+", str(values.name)):  # It has no heading: row numbers, or remarks in the margin.
-        return None
-    if distinct < 3:
-        return "binary" if distinct == 2 else None
-    if not pd.api.types.is_numeric_dtype(values):
-        return "multiclass" if distinct <= min(MAX_CLASSES, len(values) / 2) else None
-    name = str(values.name)
-    named_as_id = re.search(_ID_HEADING, name) or (name.endswith("ID") and distinct == len(values))
-    counts_rows = len(values) >= 20 and (np.diff(values.to_numpy(float)) == 1).all()
-    return None if counts_rows or (named_as_id and not (values % 1).any()) else "quantitative"
+    found = []
+    for name in records.columns.difference(list(within), sort=False):
+        word = text.word(name)
+        if _TRIAL_HEADING.fullmatch(word) or (name in factors and not _PLOT_HEADING.fullmatch(word)):
+            labels = records[name]
+            measured = labels.dtype == float and (labels % 1 > 0).any()
+            repeats = 2 * labels.nunique() <= labels.count()  # Field Book's "location" holds each plot's coordinates.
+            keys = [records.index, *(records[known] for known in within)]
+            if repeats and not measured and labels.groupby(keys).nunique().max() > 1:
+                found.append(name)
+    return found
 
 
-def _tassel_layout(table: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, list[str]]]:
-    """Resolve TASSEL's extra header rows, and return the factors and covariates that they declare."""
-    roles = [cell.casefold() for cell in table.attrs["header"]]
-    titles = [" ".join(cells).casefold() for cells in table.attrs["titles"]]
-    if "taxa" in roles and set(roles) <= {"taxa", "factor", "data", "covariate"} and "<phenotype>" in titles:
-        table = table.iloc[1:].set_axis(distinct_names(table.iloc[0]), axis=1)
-    elif roles[:1] == ["<trait>"]:
-        levels = table.iloc[:, 0].str.match("(?i)<header")  # The environment of each column.
-        if levels.any():
-            names = [" ".join(cells) for cells in zip(table.attrs["header"], *table[levels].to_numpy(), strict=True)]
-            table = table[~levels].set_axis(distinct_names(["<Trait>", *names[1:]]), axis=1)
-        role = "covariate" if "<covariate>" in titles else "factor" if "<factor>" in titles else "data"
-        roles = ["taxa"] + [role] * (table.shape[1] - 1)
-    else:
-        roles = []
-    by_name = dict(zip(table.columns, roles, strict=False))
-    return table, {f"{role}s": [name for name in by_name if by_name[name] == role] for role in ("factor", "covariate")}
+def describes_trial(heading: str) -> bool:
+    """Whether a heading is one such as year, site, replicate or plot."""
+    word = text.word(heading)
+    return bool(_TRIAL_HEADING.fullmatch(word) or _PLOT_HEADING.fullmatch(word))
 
 
-def _named(path: Path, table: pd.DataFrame, name: str) -> str:
-    if (wanted := str(name).strip()) in table.columns:
-        return wanted
-    by_case = {column.casefold(): column for column in table.columns}
-    close = [by_case[match] for match in get_close_matches(wanted.casefold(), by_case, n=1)]
-    hint = f'Did you mean "{close[0]}"?' if close else f"It has {examples(table.columns, most=8)}."
-    raise InputError(f'{path} has no column "{name}". {hint}')
+def _listed(names: str | Sequence[str]) -> list[str]:
+    return [str(names)] if isinstance(names, str | int) else list(map(str, names))
 
 
-def _find_ids(table: pd.DataFrame, samples: Collection[str] | None) -> str:
-    """The column that best matches `samples`; failing that, one that is named like IDs; failing that, the first."""
-    likely = text.find_column(table, SAMPLE_WORDS) or table.columns[0]
-    if samples is None:
-        return likely
-    known = pd.Index(list(samples), dtype="str")
-    keys = loosely(known)
-
-    def fit(column: str) -> tuple[float, int, bool]:
-        counts = table[column].value_counts()
-        hits = loosely(counts.index).isin(keys)
-        # Plot numbers can cover more numbered samples than the IDs do, but then most of their rows match nothing.
-        return hits.sum() * counts[hits].sum() / max(1, len(table)), counts.index.isin(known).sum(), column == likely
-
-    return max(table.columns, key=fit)
-
-
-def _require_header(path: Path, table: pd.DataFrame, id_column: str, samples: Collection[str] | None) -> None:
-    numbers = [name for name in table.columns if name != id_column and text.is_value(name)]
-    if id_column.isdigit() and table.columns[0] == "1":
-        raise InputError(f"{path} starts with values. Add a row that names the columns.")
-    is_sample = samples is not None and id_column in set(samples)
-    if is_sample or (len(numbers) == table.shape[1] - 1 and any(re.search(r"\d[.,]\d", name) for name in numbers)):
-        raise InputError(f"{path} starts with values ({examples(table.columns)}). Add a row that names the columns.")
+def _line_values(
+    path: object, records: pd.DataFrame, name: str, trials: list[str], notes: dict[str, int], *, asked: bool
+) -> pd.Series:
+    values = records[name]
+    if values.dtype != float:
+        return most_frequent(values)
+    if not trials or name in trials or describes_trial(name) or trait_kind(values) != "quantitative":
+        return values.groupby("sample", sort=False).mean()
+    adjusted = adjust_means(records[[name, *trials]], name, environment=trials)
+    if adjusted.disconnected and not asked:
+        raise InputError(
+            f'{path}: the trials in {examples(trials)} do not all share lines with a value of "{name}". Set '
+            "`environment` to those columns to give the trials the same mean, or to [] to take the values as they are."
+        )
+    notes.update(dict.fromkeys(adjusted.disconnected, 1))
+    return adjusted.means
 
 
-def _shows_decimal_comma(cells: pd.Series) -> bool:
-    return bool((cells.str.fullmatch("[-+\N{MINUS SIGN}]?[\\d.]*,\\d+") & ~cells.str.fullmatch(_COMMA_GROUPS)).any())
-
-
-def _parse(path: Path, cells: pd.Series, kind: str | None, doubtful: str | None) -> pd.Series:
-    if kind not in (None, *KINDS):
-        raise InputError(f'The kind of "{cells.name}" is "{kind}". It must be one of {examples(KINDS, most=4)}.')
-    missing = is_missing(cells) & ~((cells == "-") & (cells == "+").any())
-    if kind == "text":
-        return cells.mask(missing)
-    in_percent = (cells.str.endswith("%") | missing).all()
-    values = to_numbers(_ungrouped(path, cells.str.rstrip("% \u00a0") if in_percent else cells, doubtful))
-    unreadable = ~np.isfinite(values) & ~missing
-    mostly_numbers = 2 * unreadable.sum() <= (~missing).sum() and not re.search(_ID_HEADING, str(cells.name))
-    if kind == "quantitative" or (kind is None and (mostly_numbers or not unreadable.any())):
-        advice = "is not a number. Correct it or leave the cell empty; if the column holds classes, set its kind."
-        refuse_cells(path, cells, unreadable, advice)
-        return values.mask(_coded_missing(values))
-    labels = cells.str.replace(r"\s+", " ", regex=True).mask(missing | values.isin([-9, -999]))
-    keys = labels.str.normalize("NFKC").str.lower() if unreadable.any() else values.where(labels.notna())
-    labels = keys.map(labels.groupby(keys).agg(lambda same: same.value_counts().index[0]) if cells.size else {})
-    if kind == "binary" and labels.nunique() > 2:
-        classes = examples(labels.value_counts().index, most=5)
-        raise InputError(f'{path}: column "{cells.name}" is set to binary but holds {classes}. Correct either.')
-    return labels.astype("str")
-
-
-def _ungrouped(path: Path, cells: pd.Series, doubtful: str | None) -> pd.Series:
-    """Remove the separators of thousands. 1,234 is read only where the file shows what its comma means."""
-    cells = cells.str.replace("^([-+]?\\d{1,3})[ '\u00a0\u202f](\\d{3}([.,]\\d+)?)$", r"\1\2", regex=True)
-    if cells.str.fullmatch(_COMMA_GROUPS + r"(\.\d+|,\d{3})").any():
-        return cells.mask(cells.str.fullmatch(_COMMA_GROUPS + r"(\.\d+)?"), cells.str.replace(",", ""))
-    if cells.str.fullmatch(_POINT_GROUPS + r",\d+").any():
-        return cells.mask(cells.str.fullmatch(_POINT_GROUPS + r"(,\d+)?"), cells.str.replace(".", ""))
-    if (cells.str.fullmatch(r"[-+]?\d*\.\d+") & ~cells.str.fullmatch(_POINT_GROUPS)).any():
-        doubtful = _COMMA_GROUPS  # This column has decimal points, whatever the others have.
-    unclear = cells.str.fullmatch(doubtful) if doubtful else pd.Series(False, cells.index)
-    refuse_cells(path, cells, unclear, "may have decimals or thousands. Write numbers as 1234.5 throughout.")
-    return cells
-
-
-def _coded_missing(values: pd.Series) -> pd.Series:
-    """-999 is always missing. -9, -99 and -9999 are, if nothing else is negative or they lie far below the rest."""
-    coded = values.isin([-9, -99, -999, -9999])
-    rest = values[~coded].dropna()
-    far_below = (values < rest.min() - rest.std()) & (values < rest.mean() - 4 * rest.std())
-    return coded & ((values == -999) | far_below | (rest >= 0).all())
+def _refuse_stray(
+    place: str,
+    cells: pd.Series,
+    ids: pd.Series,
+    values: pd.Series,
+    trials: list[np.ndarray],
+    accepted: Collection[object],
+) -> None:
+    """Raise for a value that lies very far from the others of its column, or of its trial."""
+    if "all" in accepted:
+        return
+    numbers = np.where(np.isin(values.to_numpy(), np.array(accepted, float)), np.nan, values.to_numpy())
+    for rows in np.arange(len(numbers)), *trials:
+        stray = stray_values(numbers[rows], upper_only=len(rows) < len(numbers))
+        if stray.any() and trait_kind(values) == "quantitative" and not describes_trial(str(cells.name)):
+            rest, first = numbers[rows][~stray], rows[stray][0]
+            others = "the other values" + (" of its trial" if len(rows) < len(numbers) else "")
+            problem = (
+                f'(sample "{ids.iloc[first]}") lies very far from {others}, {np.nanmin(rest):.5g} to '
+                f"{np.nanmax(rest):.5g}. Correct it or leave the cell empty. If it is right, set "
+                f'`accept_values: {{"{cells.name}": [{", ".join(map(str, np.unique(numbers[rows][stray])[:10]))}]}}`.'
+            )
+            refuse_cells(place, cells.iloc[rows], pd.Series(stray, cells.index[rows]), problem)

@@ -7,6 +7,8 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
+from gptools.io.layouts import SHEET
+
 
 def _beside_study(path: Path, info: ValidationInfo) -> Path:
     return (info.context or {}).get("folder", Path()) / path.expanduser()
@@ -39,7 +41,7 @@ class Qc(Section):
     max_sample_heterozygosity: Share = setting(1.0, "Samples that are heterozygous more often are dropped.")
     keep_one_in: Count = setting(1, "Even thinning along the genome. The GWAS still sees the unthinned markers.")
     max_r2: Share | None = setting(None, "LD pruning: the largest r² with a kept marker among the 50 before.")
-    fill: Literal["mean", "most_frequent"] = setting("mean", "The stand-in for a missing call: mean or most_frequent.")
+    fill: Literal["mean", "most_frequent"] = setting("mean", "How a missing call is imputed: mean or most_frequent.")
 
     @property
     def for_markers(self) -> dict[str, float]:
@@ -53,6 +55,10 @@ class Qc(Section):
     @property
     def for_samples(self) -> dict[str, float]:
         return {"max_missing": self.max_sample_missing, "max_heterozygosity": self.max_sample_heterozygosity}
+
+    @property
+    def for_thinning(self) -> dict[str, Any]:
+        return {"keep_one_in": self.keep_one_in, "max_r2": self.max_r2}
 
 
 class Gwas(Section):
@@ -155,6 +161,10 @@ class Parameters(Section):
         None, "0/1/2 or -1/0/1, for a matrix whose values do not tell what -1 is."
     )
     sample_column: str | None = setting(None, "The column of IDs; by default the one that matches the genotypes.")
+    sheets: Several[str] = setting([], "The workbook's sheet, or several to stack; each is then an environment.")
+    accept_values: dict[str, Several[float | Literal["all"]]] = setting(
+        {}, "By column: values that are right although they lie very far from the rest, or all."
+    )
     traits: Several[str] = setting([], "Columns to analyse; by default every usable one.")
     kinds: dict[str, Literal["quantitative", "binary", "multiclass", "text"]] = setting(
         {}, "By column: quantitative, binary, multiclass, or text (for a covariate that is a factor)."
@@ -201,7 +211,7 @@ class Parameters(Section):
                 "an imported GWAS needs `test_samples`, since a split drawn now would overlap the samples that it saw. "
                 "`gptools export STUDY.yaml FOLDER` draws the split, and writes the training set for your program"
             )
-        if self.blocks and not self.environment:
+        if self.blocks and not self.trial_columns:
             raise ValueError("`blocks` lie within environments, so name the `environment` column too")
         if both := set(self.traits) & set(self.design_columns):
             raise ValueError(f'"{min(both)}" cannot be both a trait and a covariate, weight, group or trial column')
@@ -215,7 +225,13 @@ class Parameters(Section):
     @property
     def label_columns(self) -> list[str]:
         """Those of them that hold names, even if they look like numbers."""
-        return [*filter(None, [self.groups]), *self.environment, *chain.from_iterable(self.blocks)]
+        return [*filter(None, [self.groups]), *self.trial_columns, *chain.from_iterable(self.blocks)]
+
+    @property
+    def trial_columns(self) -> list[str]:
+        """`environment`, and the column that names stacked sheets unless it has been given another role."""
+        roles = [*self.environment, *self.covariates, self.groups, *chain.from_iterable(self.blocks)]
+        return [*self.environment, SHEET] if len(set(self.sheets)) > 1 and SHEET not in roles else self.environment
 
 
 RECIPES: dict[str, dict[str, Any]] = {

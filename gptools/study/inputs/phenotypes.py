@@ -7,6 +7,7 @@ import pandas as pd
 
 from gptools import qc, trials
 from gptools._util.errors import InputError
+from gptools.io.phenotypes import describes_trial, trial_columns
 from gptools.study.inputs.study import Study
 from gptools.training import encode_covariates
 
@@ -19,17 +20,28 @@ class Phenotypes:
     verdict: pd.Series
     """For every sample of either file, why it is left out, or "kept"."""
     trial: trials.AdjustedMeans
+    unnamed_trials: list[str]
+    """Columns such as year or site that differ among a line's rows, and for which nothing was adjusted."""
 
 
 def trait_phenotypes(study: Study, trait: str) -> Phenotypes:
     """Plots become adjusted means, with effects of environments and blocks that no test line has influenced."""
     study.records.check_trait(trait)
     p, split = study.parameters, study.samples.split
-    records = study.records.table[study.records.table[trait].notna()]
+    table, factors = study.records.table, study.records.facts["factors"]
+    labels = [name for name in table if describes_trial(name) or name in factors]
+    records = table.loc[table[trait].notna(), list(dict.fromkeys([trait, *p.design_columns, *labels]))]
+    unnamed = trial_columns(records, factors, within=p.trial_columns)
+    unnamed = [name for name in unnamed if name not in (trait, *p.design_columns)]
+    if unnamed and not p.trial_columns and study.records.kind(trait) == "quantitative":
+        raise InputError(
+            f'{p.phenotypes.name}: lines have values of "{trait}" from several trials, which must not be averaged as '
+            f"they are. Name the trials with `environment: [{', '.join(unnamed)}]`."
+        )
     if study.records.kind(trait) != "quantitative" and pd.api.types.is_numeric_dtype(records[trait]):
         records = records.assign(**{trait: records[trait].map("{:g}".format)})
     test = split.index[split["set"] == "test"]
-    trial = trials.adjust_means(records, trait, environment=p.environment or None, blocks=p.blocks, held_out=test)
+    trial = trials.adjust_means(records, trait, environment=p.trial_columns or None, blocks=p.blocks, held_out=test)
 
     described = records[p.covariates].notna().all(axis=1).to_numpy()
     covariates = encode_covariates(records.loc[described, p.covariates]).groupby(level=0).mean()
@@ -48,7 +60,12 @@ def trait_phenotypes(study: Study, trait: str) -> Phenotypes:
     samples = split.loc[kept].assign(
         group=study.records.groups, phenotype=trial.means, weight=weight, error_variance=trial.error_variances
     )
-    return Phenotypes(samples, covariates.loc[kept], verdict, trial)
+    return Phenotypes(samples, covariates.loc[kept], verdict, trial, unnamed)
+
+
+def training_lines(samples: pd.DataFrame) -> pd.Index:
+    """The samples whose `set` is "training"."""
+    return samples.index[samples["set"] == "training"]
 
 
 def _stated_weights(records: pd.DataFrame, column: str) -> pd.Series:

@@ -1,14 +1,16 @@
 """A study's table of phenotypes, and what each of its columns is."""
 
-import difflib
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from gptools import io
 from gptools._util.errors import InputError, examples
+from gptools.io.columns import holds_dates
+from gptools.io.layouts import named
+from gptools.io.phenotypes import describes_trial
 from gptools.study.config.parameters import Parameters
 
 
@@ -18,29 +20,48 @@ class Records:
     genotyped: pd.Index
 
     @cached_property
+    def _read(self) -> tuple[pd.DataFrame, dict[Any, Any]]:
+        p = self.parameters
+        table = io.read_records(
+            p.phenotypes,
+            p.sample_column,
+            samples=self.genotyped,
+            kinds=dict.fromkeys(p.label_columns, "text") | p.kinds,
+            sheets=p.sheets,
+            environment=p.trial_columns,
+            accept_values=p.accept_values,
+            on_error="collect",
+        )
+        facts, table.attrs = table.attrs, {}  # pandas would copy them with every column.
+        needed = [*p.design_columns, *p.index, *p.panel.traits]
+        for name in [*needed, *p.lower_is_better]:
+            named(p.phenotypes.name, [*table.columns, *facts["faults"]], name, facts["hint"])
+        if faulty := [name for name in needed if name in facts["faults"]]:
+            raise InputError(facts["faults"][faulty[0]])
+        return table, facts
+
+    @property
     def table(self) -> pd.DataFrame:
         """The phenotype table, indexed by sample, which may repeat. A faulty column is left out: see `faults`."""
-        p = self.parameters
-        labels = dict.fromkeys(p.label_columns, "text")
-        table = io.read_records(
-            p.phenotypes, p.sample_column, samples=self.genotyped, kinds=labels | p.kinds, on_error="collect"
-        )
-        for name in [*p.design_columns, *p.index, *p.panel.traits]:
-            _require(table, name, p.phenotypes)
-        for name in set(p.lower_is_better) - set(table.attrs["faults"]):
-            _require(table, name, p.phenotypes)
-        return table
+        return self._read[0]
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """The `attrs` of `io.read_records`."""
+        return self._read[1]
 
     @property
     def faults(self) -> dict[str, str]:
-        return self.table.attrs["faults"]
+        return self.facts["faults"]
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
         return [*self.table.columns, *self.faults]
 
     def kind(self, column: str) -> str | None:
         """Quantitative, binary or multiclass; None for a column that cannot be a trait."""
+        if column in self.faults:
+            raise InputError(self.faults[column])
         stated = self.parameters.kinds.get(column)
         return stated if stated and stated != "text" else io.trait_kind(self.table[column])
 
@@ -51,27 +72,28 @@ class Records:
             raise InputError(f"A selection index adds up quantitative traits, which {examples(classes)} is not.")
         if self.parameters.traits:
             return list(dict.fromkeys(self.trait_named(name) for name in self.parameters.traits))
-        declared = [*self.table.attrs.get("factors", ()), *self.table.attrs.get("covariates", ())]
-        labels = [name for name, kind in self.parameters.kinds.items() if kind == "text"]
-        free = [name for name in self.columns if name not in {*self.parameters.design_columns, *declared, *labels}]
-        usable = [name for name in free if name in self.faults or self.kind(name)]
+        kinds = self.parameters.kinds
+        labels = [name for name in self.columns if kinds.get(name, "text" * describes_trial(name)) == "text"]
+        taken = {*self.parameters.design_columns, *self.facts["factors"], *self.facts["covariates"], *labels}
+        usable = [name for name in self.columns if name not in taken and (name in self.faults or self.kind(name))]
         if not usable:
-            raise InputError(f"{self.parameters.phenotypes.name} has no column that varies like a trait.")
+            raise InputError(
+                f"{self.parameters.phenotypes.name} has no column that varies like a trait.{self.facts['hint']}"
+            )
         return usable
 
     def trait_named(self, name: object) -> str:
         """The column of that name, or an error that suggests the nearest."""
-        trait = str(name).strip()
-        if trait not in self.faults:
-            _require(self.table, trait, self.parameters.phenotypes)
-        return trait
+        return named(self.parameters.phenotypes.name, self.columns, name, self.facts["hint"])
 
     def check_trait(self, trait: str) -> None:
-        _require(self.table, trait, self.parameters.phenotypes)
-        if trait in self.parameters.design_columns:
+        if self.trait_named(trait) in self.parameters.design_columns:
             raise InputError(f'"{trait}" describes the samples or the trial in this study, so it cannot be a trait.')
-        if not self.kind(trait):
-            raise InputError(f'"{trait}" cannot be a trait: it is empty, constant, or a label for nearly every sample.')
+        if self.kind(trait):
+            return
+        if holds_dates(self.table[trait]):
+            raise InputError(f'"{trait}" holds dates. To read them as days, set `kinds: {{"{trait}": quantitative}}`.')
+        raise InputError(f'"{trait}" cannot be a trait: it is empty, constant, or a label for nearly every sample.')
 
     @cached_property
     def groups(self) -> pd.Series | None:
@@ -83,14 +105,12 @@ class Records:
                 f'Some samples have several values of "{self.parameters.groups}": {examples(torn)}. '
                 "`groups` must be an attribute of the line, such as its family."
             )
-        return labels.first()
-
-
-def _require(table: pd.DataFrame, column: str, path: Path) -> None:
-    if column in table.attrs["faults"]:
-        raise InputError(table.attrs["faults"][column])
-    if column not in table.columns:
-        nearest = difflib.get_close_matches(column, [*table.columns, *table.attrs["faults"]], n=1, cutoff=0)
-        raise InputError(
-            f'{path.name} has no column "{column}".' + (f' Did you mean "{nearest[0]}"?' if nearest else "")
-        )
+        groups = labels.first()
+        blank = self.table.index[~self.table.index.isin(groups.index)]
+        if len(blank) and not groups.value_counts().median() > 1:
+            raise InputError(
+                f'{self.parameters.phenotypes.name}: the column "{self.parameters.groups}" has {len(blank):,} blank '
+                f"cells (samples {examples(blank.unique())}), and most groups are named for only one line. Write the "
+                "group on every row, or relatives will be split between the training and the test set."
+            )
+        return groups

@@ -39,7 +39,7 @@ class Samples:
 
     @cached_property
     def twins(self) -> pd.DataFrame:
-        """Near-identical pairs among the phenotyped samples."""
+        """Pairs of near-duplicate lines among the phenotyped samples."""
 
         def find(path: Path) -> None:
             near_identical(self.genotypes.select(samples=self._phenotyped)).to_parquet(path)
@@ -69,4 +69,9 @@ class Samples:
     def _phenotyped(self) -> pd.Index:
         """The samples that have genotypes and a value of any trait."""
         values = self.records.table.drop(columns=self.parameters.design_columns)
-        return self.match.matched[self.match.matched.isin(values.index[values.notna().any(axis=1)])].sort_values()
+        if self.records.faults and not any(map(self.records.kind, values.columns)):
+            raise InputError(next(iter(self.records.faults.values())))
+        phenotyped = self.match.matched[self.match.matched.isin(values.index[values.notna().any(axis=1)])]
+        if phenotyped.empty:
+            raise InputError(f"No sample with genotypes has a value in {self.parameters.phenotypes.name}.")
+        return phenotyped.sort_values()

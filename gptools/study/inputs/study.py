@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from gptools import io
 from gptools.genotypes import Genotypes
+from gptools.io.layouts import every_cell
 from gptools.study.config import layout
 from gptools.study.config.parameters import Parameters
 from gptools.study.config.settings import read_parameters
@@ -64,7 +65,7 @@ class Study:
         p = self.parameters
 
         def parse(folder: Path) -> None:
-            cells = set(io.read_table(p.phenotypes).to_numpy().ravel())
+            cells = every_cell(p.phenotypes)
             paths = p.genotypes if len(p.genotypes) > 1 else p.genotypes[0]
             io.store_genotypes(io.read_genotypes(paths, p.map, p.ploidy, samples=cells, coding=p.coding), folder)
             pa.default_memory_pool().release_unused()  # The run goes on for hours beside its kernels.

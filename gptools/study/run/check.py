@@ -1,6 +1,6 @@
 """Say what was understood from each file of a study, and find its faults before any long work."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import product
 
@@ -11,8 +11,10 @@ from gptools._util.errors import InputError, examples
 from gptools.genotypes import chromosome_order
 from gptools.study.config.stages import STAGES, StageSpec
 from gptools.study.inputs.markers import imported_gwas, listed_markers, study_genes
-from gptools.study.inputs.phenotypes import trait_phenotypes
+from gptools.study.inputs.phenotypes import training_lines, trait_phenotypes
 from gptools.study.inputs.study import Study
+from gptools.study.output.findings.data import study_doubts, trait_doubts
+from gptools.study.output.findings.phrases import tallied
 from gptools.study.output.results import index_shelf, trait_shelf
 from gptools.study.run.estimate import time_notice
 from gptools.study.run.memory import GB, Workload
@@ -54,31 +56,34 @@ def check_stage_files(study: Study, trait: str, specs: Iterable[StageSpec]) -> l
 def describe_study(study: Study, faults: list[str]) -> Iterator[str]:
     """Yield lines for the user as they become known. Traits that would fail are added to `faults`."""
     yield from _genotypes(study)
-    p, records = study.parameters, study.records.table
+    p, records, facts = study.parameters, study.records.table, study.records.facts
     yield f"\nPhenotypes: {p.phenotypes.name}"
-    yield f'  {len(records):,} rows of {records.index.nunique():,} samples, named in "{records.attrs["sample_column"]}"'
+    yield f'  {len(records):,} rows of {records.index.nunique():,} samples, named in "{facts["sample_column"]}"'
+    yield from _notes(facts["notes"])
     yield f"  {study.samples.match.describe()}"
     for name in p.covariates:
         numeric = pd.api.types.is_numeric_dtype(records[name])
         yield f'  Covariate "{name}": ' + ("a number" if numeric else f"a factor of {records[name].nunique()} levels")
-    if unused := [name for name in study.records.columns if name not in {*study.records.traits, *p.design_columns}]:
+    if p.trial_columns:
+        yield f"  Environments are named in {examples(p.trial_columns)}"
+    used = {*study.records.traits, *p.design_columns}
+    if unused := [name for name in study.records.columns if name not in used]:
         yield f"  Columns not used: {examples(unused, most=8)}"
 
     split = study.samples.split
     n_test = int((split["set"] == "test").sum())
     yield f"\nSplit: {len(split) - n_test:,} for training, in {split['fold'].max()} folds; {n_test:,} for testing"
-    twins = study.samples.twins
-    yield f"  {len({*twins['sample'], *twins['twin']}):,} samples have a near-identical twin"
+    pairs = study.samples.twins
+    yield f"  {len({*pairs['sample'], *pairs['twin']}):,} samples have a near-duplicate line"
     if study.records.groups is not None:
         yield f'  {study.records.groups.nunique():,} groups in "{p.groups}"'
-    if study.samples.test_list[1]:
-        yield f"  The test list names samples without genotypes: {examples(study.samples.test_list[1])}"
+    yield from (f"  DOUBT. {doubt}" for doubt in study_doubts(study))
 
     refuse_results_as_inputs(study, study.records.traits)
     yield "\nTraits"
     for trait in study.records.traits:
         try:
-            yield f"  {trait}: {_trait(study, trait)}"
+            yield from _trait(study, trait)
         except InputError as error:
             faults.append(trait)
             yield f"  {trait}: FAULT. {error}"
@@ -91,7 +96,7 @@ def describe_study(study: Study, faults: list[str]) -> Iterator[str]:
 
 
 def _genotypes(study: Study) -> Iterator[str]:
-    g, limits = study.genotypes, study.parameters.qc
+    g = study.genotypes
     summary, chromosomes = qc.marker_summary(g), chromosome_order(g.markers["chrom"])
     yield f"Genotypes: {', '.join(study.files.genotype_hashes)}"
     yield f"  {len(g):,} samples ({examples(g.samples)})"
@@ -99,21 +104,39 @@ def _genotypes(study: Study) -> Iterator[str]:
     yield f"  Chromosomes: {examples(chromosomes, most=5)}" if g.has_map else "  No positions"
     missing, mixed = summary[["missing", "heterozygosity"]].mean()
     yield f"  Ploidy {g.ploidy}; {missing:.1%} of calls missing; {mixed:.1%} heterozygous"
-    yield from (f"  {note}: {count:,}" for note, count in g.notes.items())
-    yield f"  About {len(qc.kept(qc.screen(summary, **limits.for_markers))):,} markers will pass the filters"
+    yield from _notes(g.notes)
 
 
-def _trait(study: Study, trait: str) -> str:
+def _notes(notes: Mapping[str, int]) -> list[str]:
+    return [f"  {note}: {count:,}" for note, count in notes.items()]
+
+
+def _filtered(study: Study, samples: pd.DataFrame) -> tuple[pd.DataFrame, pd.Series, pd.Series]:
+    """The steps of 01_preprocess: the samples that pass, and the verdicts on the samples and on the markers."""
+    g, limits = study.genotypes, study.parameters.qc
+    check_usable(samples)
+    markers = qc.screen_markers(g, training_lines(samples), **limits.for_markers)["verdict"]
+    verdict = qc.screen_samples(qc.kept_markers(g, markers), samples.index, **limits.for_samples)["verdict"]
+    samples = samples.loc[qc.kept(verdict)]
+    check_usable(samples)
+    return samples, verdict, qc.thin(g.select(samples=training_lines(samples)), markers, **limits.for_thinning)
+
+
+def _trait(study: Study, trait: str) -> list[str]:
     phenotypes = trait_phenotypes(study, trait)
-    check_usable(phenotypes.samples)
-    y, trial = phenotypes.samples["phenotype"], phenotypes.trial
+    samples, sample_verdict, marker_verdict = _filtered(study, phenotypes.samples)
+    y, trial = samples["phenotype"], phenotypes.trial
     if pd.api.types.is_numeric_dtype(y):
         values = f"{y.min():.4g} to {y.max():.4g}"
     else:
         values = ", ".join(f"{name} ({count:,})" for name, count in y.value_counts().items())
     parts = [f"{study.records.kind(trait)}, {len(y):,} samples, {values}."]
-    if coded := study.records.table.attrs["missing_codes"].get(trait):
+    parts.append(f"{len(qc.kept(marker_verdict)):,} markers pass the filters.")
+    if coded := study.records.facts["missing_codes"].get(trait):
         parts.append(f"{coded:,} cells are marked as missing.")
     if trial.n_plots.max() > 1:
-        parts.append(f"{trial.n_plots.sum():,} plots, {len(trial.outliers):,} of them outlying.")
-    return " ".join(parts + trial.disconnected + check_stage_files(study, trait, STAGES.values()))
+        parts.append(f"{trial.n_plots.sum():,} plots.")
+    lines = [f"  {trait}: " + " ".join(parts + check_stage_files(study, trait, STAGES.values()))]
+    if causes := tallied(sample_verdict.combine_first(phenotypes.verdict)):
+        lines.append(f"    Samples left out: {causes}.")
+    return lines + [f"    DOUBT. {doubt}" for doubt in trait_doubts(study, samples, phenotypes, marker_verdict)]

@@ -4,6 +4,7 @@ import pandas as pd
 
 from gptools import qc
 from gptools._util.errors import examples
+from gptools.io.layouts import WITHOUT_ID
 from gptools.study.config.parameters import Gwas
 from gptools.study.inputs.phenotypes import Phenotypes
 from gptools.study.inputs.study import Study
@@ -28,32 +29,57 @@ def of_preprocessing(
         for name, v in [("Samples", samples), ("Markers", markers)]
         if (causes := tallied(v))
     ]
-    if notes := study.genotypes.notes:
-        answer.append("On reading the genotypes: " + "; ".join(f"{note} ({n:,})" for note, n in notes.items()) + ".")
+    for name, notes in ("genotypes", study.genotypes.notes), ("phenotypes", study.records.facts["notes"]):
+        if notes:
+            answer.append(f"On reading the {name}: " + "; ".join(f"{note} ({n:,})" for note, n in notes.items()) + ".")
     if trial.n_plots.max() > 1:
         reliability = "" if pd.isna(trial.heritability) else f", whose heritability is {trial.heritability:.2f}"
         answer.append(f"{trial.n_plots.sum():,} plots gave {len(trial.means):,} line means{reliability}.")
     figures = {"Training / test lines": f"{n_training:,} / {n_test:,}", "Markers": f"{n_markers:,}"}
-    return Findings(answer, _doubts(study, data, phenotypes, markers), figures)
+    doubts = study_doubts(study) + trait_doubts(study, data.samples, phenotypes, markers)
+    return Findings(answer, doubts, figures)
 
 
-def _doubts(study: Study, data: Dataset, phenotypes: Phenotypes, markers: pd.Series) -> list[str]:
-    doubts, test, trial = [], data.samples[data.samples["set"] == "test"], phenotypes.trial
+def study_doubts(study: Study) -> list[str]:
+    """The doubts about the files, whatever the trait."""
+    doubts, records = [], study.records
     if study.samples.match.near_matches:
         pairs = examples(f"{one} / {other}" for one, other in study.samples.match.near_matches)
         doubts.append(f"Some IDs nearly match across the files, and were not joined: {pairs}.")
     if unknown := study.samples.test_list[1]:
         doubts.append(f"The test list names samples without genotypes: {examples(unknown)}.")
-    if related := int(test["unit"].isin(data.samples.loc[data.y.index, "unit"]).sum()):
+    if unnamed := records.facts["notes"].get(WITHOUT_ID):
         doubts.append(
-            f"Your test list leaves {counted(related, 'test line')} with a twin or group member in training, "
-            "which flatters the test accuracy."
+            f"The phenotypes have {counted(unnamed, 'row')} with values but no ID, left out (rows "
+            f"{examples(records.facts['rows_without_id'])}). If they are plots, write the ID on every row."
         )
-    if len(data.samples) < len(phenotypes.samples) / 2 or (markers == qc.KEPT).mean() < 0.5:
+    if records.groups is not None and len(alone := study.samples.split.index.difference(records.groups.index)):
+        doubts.append(
+            f'"{study.parameters.groups}" is blank for {counted(len(alone), "line")} ({examples(alone)}). '
+            "They are split as if they had no relatives."
+        )
+    return doubts
+
+
+def trait_doubts(study: Study, samples: pd.DataFrame, phenotypes: Phenotypes, markers: pd.Series) -> list[str]:
+    """The doubts about one trait's data. `samples` are those that passed the filters."""
+    doubts, test, trial = [], samples[samples["set"] == "test"], phenotypes.trial
+    if related := int(test["unit"].isin(samples.loc[samples["set"] == "training", "unit"]).sum()):
+        doubts.append(
+            f"Your test list leaves {counted(related, 'test line')} with a near-duplicate line or a member of its "
+            "group in training, so the test score overstates performance on new lines."
+        )
+    if len(samples) < len(phenotypes.samples) / 2 or (markers == qc.KEPT).mean() < 0.5:
         doubts.append("The filters removed more than half of the samples or markers.")
     if len(test) < 30:
         doubts.append(f"With {len(test)} test lines, every test score has a wide interval.")
-    if trial.n_plots.max() > 1 and not study.parameters.environment and not data.has_classes:
+    numeric = pd.api.types.is_numeric_dtype(samples["phenotype"])
+    if numeric and phenotypes.unnamed_trials:
+        columns = examples(phenotypes.unnamed_trials)
+        doubts.append(
+            f"A line's plots in one environment differ in {columns}. If that is a trial, add it to `environment`."
+        )
+    elif numeric and trial.n_plots.max() > 1 and not study.parameters.trial_columns:
         doubts.append("A line's rows were simply averaged. If they come from several trials, set `environment`.")
     if len(trial.outliers):
         doubts.append(f"The fit includes {counted(len(trial.outliers), 'outlying plot')}: see outlying_plots.tsv.")
