@@ -7,12 +7,12 @@ import openpyxl
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from studies import command, demo_phenotypes, process, table, write_study
 
 from gptools import InputError, io, qc
 from gptools.io.typos import stray_values
 from gptools.study import Study
 from gptools.study.inputs.phenotypes import trait_phenotypes
-from studies import command, demo_phenotypes, process, table, write_study
 
 
 @pytest.fixture

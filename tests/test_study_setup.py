@@ -240,4 +240,4 @@ def test_files_of_one_name_are_both_hashed(tmp_path):
     study = write_study(tmp_path, genotypes="g/traits.csv")
     (tmp_path / "g").mkdir()
     (tmp_path / "g/traits.csv").write_text("sample,m1\nL0002,1\n")
-    assert len(set(Study.open(study).input_hashes.values())) == 2
+    assert len(set(Study.open(study).files.common_hashes.values())) == 2
