@@ -11,7 +11,7 @@ from scipy.special import log_softmax
 
 from gptools import Genotypes, InputError, Predictor, explain, io, models, simulate, validation
 from gptools.genotypes import marker_table
-from gptools.genotypes.alleles import check_frequencies, harmonise
+from gptools.genotypes.alleles import check_coding, harmonise
 from gptools.models.storage import KINDS
 
 COMPLEMENT = str.maketrans("ACGT", "TGCA")
@@ -155,10 +155,12 @@ def test_another_species_is_refused_even_under_the_same_names(gblup, lines):
 
 def test_a_matrix_without_alleles_is_checked_by_its_frequencies(gblup, lines):
     bare = marker_table(lines.g.markers.index)
-    for some in (lines.g, lines.g[[0]]):
-        pd.testing.assert_frame_equal(gblup.predict(replace(some, markers=bare)).table, gblup.predict(some).table)
+    pd.testing.assert_frame_equal(gblup.predict(replace(lines.g, markers=bare)).table, gblup.predict(lines.g).table)
+    one = replace(lines.g[[0]], markers=bare)
+    pd.testing.assert_frame_equal(gblup.predict(one, trust_coding=True).table, gblup.predict(lines.g[[0]]).table)
+    for doubtful in (one, *(replace(swapped(lines.g, np.arange(400) % n == 0), markers=bare) for n in (1, 10))):
         with pytest.raises(InputError, match="count the other allele"):
-            gblup.predict(replace(swapped(some, np.ones(400, bool)), markers=bare))
+            gblup.predict(doubtful)
 
 
 def test_strangers_are_flagged_and_empty_lines_are_not_predicted(gblup, lines):
@@ -198,4 +200,4 @@ def test_every_real_line_passes_that_check_alone(shared, name):
     bare = Genotypes(g.calls(), g.samples, marker_table(g.markers.index))
     whole = harmonise(bare, bare.markers, 2)
     for row in range(len(g)):
-        assert check_frequencies(replace(whole, genotypes=bare[[row]]), bare.means) is None
+        assert check_coding(replace(whole, genotypes=bare[[row]]), bare.means) is None

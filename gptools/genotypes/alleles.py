@@ -9,15 +9,18 @@ import numpy as np
 import pandas as pd
 
 from gptools._util.errors import InputError, examples
-from gptools.genotypes.markers import marker_places, unique_match
+from gptools.genotypes.markers import UNKNOWN_ALT, UNKNOWN_REF, marker_places, unique_match
 from gptools.genotypes.matrix import Genotypes
 
 SAME, SWAPPED, UNCHECKED = "matched", "alleles swapped", "matched without alleles"
 OTHER_STRAND, BOTH = "other strand", "other strand, alleles swapped"
 ABSENT, CONFLICT, AMBIGUOUS = "filled: absent", "filled: other alleles", "filled: strand unclear"
+UNKNOWN = "filled: alleles unknown"
+FILLED = [ABSENT, CONFLICT, AMBIGUOUS, UNKNOWN]
 
 MOST_CONFLICTS = 0.2
-CLEARLY_COMMONER, MANY_LINES = 0.2, 20
+FEW_UNKNOWN = 0.05  # Up to this share of markers with alleles on one side only are filled, and the others used.
+CLEARLY_COMMONER, MANY_LINES, MANY_MARKERS = 0.2, 20, 30
 STRAY_STRAND = 0.01  # A file with no more than this share of its sites on the other strand is not mixed.
 
 
@@ -32,7 +35,7 @@ class Harmonised:
 
     @property
     def coverage(self) -> float:
-        return float((~self.audit["action"].isin([ABSENT, CONFLICT, AMBIGUOUS])).mean())
+        return float((~self.audit["action"].isin(FILLED)).mean())
 
     def describe(self) -> str:
         actions = "; ".join(f"{action} ({count:,})" for action, count in self.audit["action"].value_counts().items())
@@ -67,7 +70,20 @@ def harmonise(g: Genotypes, markers: pd.DataFrame, ploidy: int, *, min_coverage:
     """Match `markers` in `g` by name, else by position, and then allele by allele.
 
     A/T and C/G sites read the same on both strands. They follow the strand that the other sites show, and are
-    filled when those are mixed.
+    filled when those are mixed. Markers whose alleles cannot be compared are left as they are: see `check_coding`.
+
+    Parameters
+    ----------
+    g
+        The new genotypes.
+    markers, ploidy
+        Those of the model.
+    min_coverage
+        The least share of `markers` that must be usable.
+
+    Returns
+    -------
+    Harmonised
     """
     if g.ploidy != ploidy:
         raise InputError(
@@ -79,8 +95,9 @@ def harmonise(g: Genotypes, markers: pd.DataFrame, ploidy: int, *, min_coverage:
     rows = _match(g.markers, markers)
     found = g.markers.iloc[np.maximum(rows, 0)].reset_index().set_axis(markers.index)
     found = found.where(pd.Series(rows >= 0, markers.index), axis=0)
+    _refuse_other_codes(found, markers)
     action = _actions(found, markers, rows >= 0)
-    usable = ~np.isin(action, [ABSENT, CONFLICT, AMBIGUOUS])
+    usable = ~np.isin(action, FILLED)
     source = _Recoded(g, np.where(usable, rows, -1), np.isin(action, [SWAPPED, BOTH]))
     audit = markers[["ref", "alt"]].join(found[["marker", "ref", "alt"]].add_prefix("file_")).assign(action=action)
     result = Harmonised(
@@ -102,54 +119,138 @@ def harmonise(g: Genotypes, markers: pd.DataFrame, ploidy: int, *, min_coverage:
 
 def _as_they_are(g: Genotypes) -> Harmonised:
     alleles = g.markers[["ref", "alt"]]
-    action = pd.array([SAME, UNCHECKED], "str").take(alleles.isna().all(axis=1).to_numpy(int))
+    action = pd.array([SAME, UNCHECKED], "str").take(_lack_alleles(alleles).astype(int))
     audit = alleles.assign(file_marker=alleles.index, file_ref=alleles["ref"], file_alt=alleles["alt"], action=action)
     return Harmonised(replace(g, fill=None, pool=None), audit, 0)
 
 
-def check_frequencies(harmonised: Harmonised, means: np.ndarray) -> None:
-    """Refuse markers without alleles whose dosages are unlike the training samples' `means`.
+def check_coding(harmonised: Harmonised, means: np.ndarray) -> None:
+    """Refuse genotypes that may count other alleles than the model does.
 
-    Where the training set has a clearly commoner allele, that should mostly be the commoner one here too. A
-    biparental population has none, and cannot be checked. A few lines may be exotic, so they must show the opposite.
+    An unknown allele is never assumed to be a known one. Where only the model knows its alleles, the frequencies
+    must confirm them. Where both sides know theirs, or neither does, the frequencies must not contradict them.
+
+    Parameters
+    ----------
+    harmonised
+        The new genotypes.
+    means
+        The training samples' mean dosage at each of the model's markers.
     """
-    unchecked = (harmonised.audit["action"] == UNCHECKED).to_numpy()
-    g = harmonised.genotypes.take(markers=unchecked)
-    expected = means[unchecked] / g.ploidy - 0.5
-    clear = np.abs(expected) > CLEARLY_COMMONER
-    if clear.sum() < max(30, len(clear) / 4):
-        return
-    seen = g.filled(means[unchecked]).means / g.ploidy - 0.5
-    slope = seen[clear] @ expected[clear] / (expected[clear] @ expected[clear])
-    comparable = len(g) >= MANY_LINES and min(expected.std(), seen.std()) > 0.1
-    unrelated = comparable and np.corrcoef(expected, seen)[0, 1] + 2 / np.sqrt(len(seen)) < 0.2
-    if slope < -0.3 or unrelated:
-        cause = "count the other allele" if slope < -0.3 else "count other alleles, or come from another population"
+    audit, g = harmonised.audit, harmonised.genotypes
+    expected, seen = means / g.ploidy - 0.5, g.means / g.ploidy - 0.5
+    used = np.concatenate(list(g.map_blocks(lambda block: (g.calls(block) >= 0).any(axis=1))))
+    model_lacks, file_lacks = _lack_alleles(audit), _lack_alleles(audit, "file_")
+    if (unknown := used & model_lacks & ~file_lacks).any():
         raise InputError(
-            f"The alleles of {len(seen):,} markers cannot be compared with the model's, and their frequencies are "
+            f"The model was trained on dosages without alleles, so it cannot tell which allele to count in these "
+            f"calls ({unknown.sum():,} markers, such as {examples(audit.index[unknown])}). Train it again with a map "
+            "whose column `alt` names the counted allele, and `ref` the other; or give dosages coded as in training. "
+            "Use `--trust-coding` only for a VCF or PLINK file whose ALT (A1) is the allele that training counted."
+        )
+    if (unknown := used & file_lacks & ~model_lacks).any() and not _confirmed(expected[unknown], seen[unknown]):
+        raise InputError(
+            f"These genotypes do not say which allele they count at {unknown.sum():,} markers, and their frequencies "
+            "do not show that it is the model's: they may count the other allele. Give a map whose column `alt` names "
+            "the counted allele, and `ref` the other. If they are coded like the training genotypes, "
+            "`gptools predict --trust-coding` skips this check."
+        )
+    arbitrary = model_lacks | audit[["ref", "alt"]].eq("B").any(axis=1).to_numpy()  # B may be either parent.
+    unknown, known = used & arbitrary, used & ~arbitrary & ~file_lacks
+    if cause := _contradiction(expected[unknown], seen[unknown], len(g)):
+        raise InputError(
+            f"The alleles of {unknown.sum():,} markers cannot be compared with the model's, and their frequencies are "
             f"unlike its training samples'. They seem to {cause}. Code them as the training genotypes were coded; "
             "if they are, `gptools predict --trust-coding` skips this check."
         )
+    if len(g) >= MANY_LINES // 2 and _mirrored(expected[known], seen[known]):
+        raise InputError(
+            "The allele frequencies of these genotypes mirror those of the training samples, so one of the two files "
+            "counts the other allele than it says. If a map gave the alleles of a numeric matrix, head the counted "
+            "allele's column `alt` and the other `ref`. `gptools predict --trust-coding` skips this check."
+        )
+
+
+# The next three functions take allele frequencies less one half: `expected` in training, and `seen` in the new lines.
+
+
+def _confirmed(expected: np.ndarray, seen: np.ndarray) -> bool:
+    """Whether the allele that is clearly the commoner in training is so here too, at 99% of many markers."""
+    clear = np.abs(expected) > CLEARLY_COMMONER
+    # A file that counts its own minor alleles agrees at every clear marker, and differs at those near one half.
+    counts_by_frequency = (seen <= 1e-6).all() or (seen >= -1e-6).all()
+    if clear.sum() < MANY_MARKERS or counts_by_frequency:
+        return False
+    return bool(np.mean(seen[clear] * expected[clear] < 0) <= 0.01)
+
+
+def _contradiction(expected: np.ndarray, seen: np.ndarray, n_lines: int) -> str | None:
+    """A biparental population has no commoner alleles. A few lines may be exotic, so they must show the opposite."""
+    clear = np.abs(expected) > CLEARLY_COMMONER
+    if clear.sum() < max(MANY_MARKERS, len(clear) / 4):
+        return None
+    if seen[clear] @ expected[clear] / (expected[clear] @ expected[clear]) < -0.3:
+        return "count the other allele"
+    comparable = n_lines >= MANY_LINES and min(expected.std(), seen.std()) > 0.1
+    if comparable and np.corrcoef(expected, seen)[0, 1] < 0.3:
+        return "count other alleles, or come from another population"
+    return None
+
+
+def _mirrored(expected: np.ndarray, seen: np.ndarray) -> bool:
+    """Whether the frequencies are more nearly the reverse of the expected ones than another population's would be."""
+    enough = (np.abs(expected) > CLEARLY_COMMONER).sum() >= MANY_MARKERS // 3
+    return bool(enough and seen @ expected < -0.7 * np.linalg.norm(seen) * np.linalg.norm(expected))
 
 
 def _match(available: pd.DataFrame, wanted: pd.DataFrame) -> np.ndarray:
     """For each wanted marker its row in `available`, or -1. No row serves twice."""
-    rows = available.index.get_indexer(wanted.index)
-    if (rows >= 0).all() and available["pos"].iloc[rows].set_axis(wanted.index).equals(wanted["pos"]):
-        return rows
-    places = marker_places(available), marker_places(wanted)
-    with_alleles = places[0] + _allele_key(available), places[1] + _allele_key(wanted)
-    # Names can be mere row numbers, or be made from the alleles: a marker that is itself in all else comes first.
-    by_name, rows = rows, np.full(len(wanted), -1)
-    agrees = (by_name >= 0) & (places[0][by_name] == places[1]) & ~places[1].duplicated(keep=False)
-    for candidate in (np.where(agrees, by_name, -1), unique_match(*with_alleles), by_name, unique_match(*places)):
+    by_name = available.index.get_indexer(wanted.index)
+    if (by_name >= 0).all() and available["pos"].iloc[by_name].set_axis(wanted.index).equals(wanted["pos"]):
+        return by_name
+    here, there = marker_places(available, wanted)
+    keys = _allele_key(available), _allele_key(wanted)
+    by_place = unique_match(here, there)
+    comparable = (by_name >= 0) & here[by_name].notna() & there.notna()
+    moved = comparable & (here[by_name] != there)
+    # Where names and places disagree, either the markers were numbered anew, or the positions are of another assembly.
+    if moved.any() and _renumbered(wanted.index[moved], by_name[moved], by_place[moved], keys[0], keys[1][moved]):
+        by_name, moved = np.where(moved, -1, by_name), np.zeros_like(moved)
+    candidates = [np.where(moved | (comparable & ~there.duplicated(keep=False)), by_name, -1)]
+    if moved.sum() > comparable.sum() / 2:
+        candidates.append(by_name)
+    else:  # Variants at one place are told apart by their alleles, since their names may be made from those.
+        ordered = (
+            places + ":" + (t["ref"] + ">" + t["alt"]).array for places, t in ((here, available), (there, wanted))
+        )
+        candidates += [unique_match(*ordered), unique_match(here + keys[0], there + keys[1]), by_name, by_place]
+    rows = np.full(len(wanted), -1)
+    for candidate in candidates:
         free = (rows < 0) & ~np.isin(candidate, rows) & ~pd.Index(candidate).duplicated(keep=False)
         rows[free] = candidate[free]
     return rows
 
 
-def _alleles(markers: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
-    return markers["ref"].str.upper(), markers["alt"].str.upper()
+def _renumbered(
+    names: pd.Index, by_name: np.ndarray, by_place: np.ndarray, available: pd.Index, wanted: pd.Index
+) -> bool:
+    """Whether places match these markers better than names do. `available` and `wanted` are their pairs of alleles."""
+    placed = by_place >= 0
+    if placed.mean() < 0.1:
+        return False
+    name_fit = np.mean(available[by_name] == wanted)
+    place_fit = np.mean(available[by_place[placed]] == wanted[placed])
+    return bool(place_fit >= name_fit if names.str.isdigit().all() else place_fit > name_fit + 0.2)
+
+
+def _alleles(markers: pd.DataFrame, prefix: str = "") -> tuple[pd.Series, pd.Series]:
+    ref, alt = (markers[prefix + name].astype("str").str.upper() for name in ("ref", "alt"))
+    return ref.mask(ref.isin([UNKNOWN_REF, UNKNOWN_ALT])), alt.mask(alt.isin([UNKNOWN_REF, UNKNOWN_ALT]))
+
+
+def _lack_alleles(markers: pd.DataFrame, prefix: str = "") -> np.ndarray:
+    ref, alt = _alleles(markers, prefix)
+    return (ref.isna() & alt.isna()).to_numpy()
 
 
 def _other_strand(alleles: pd.Series) -> pd.Series:
@@ -163,29 +264,74 @@ def _allele_key(markers: pd.DataFrame) -> pd.Index:
     return pd.Index(":" + ref.where(ref < alt, alt) + "/" + alt.where(ref < alt, ref))
 
 
+def _refuse_other_codes(found: pd.DataFrame, markers: pd.DataFrame) -> None:
+    """The A of the codes A and B is no adenine."""
+    own, models = (set(pd.concat(_alleles(table)).dropna().unique()) for table in (found, markers))
+    for coded, other, who in (own, models, "These genotypes have"), (models, own, "The model has"):
+        if coded - {"A"} and coded <= {"A", "B", "1", "2"} and other & {"C", "G", "T"}:
+            raise InputError(
+                f"{who} the allele codes {examples(sorted(coded))}, which cannot be compared with nucleotides. "
+                "Export the training genotypes and the new ones in the same way."
+            )
+
+
 def _actions(found: pd.DataFrame, markers: pd.DataFrame, present: np.ndarray) -> np.ndarray:
     (ref, alt), (model_ref, model_alt) = _alleles(found), _alleles(markers)
+    file_lacks, model_lacks = _lack_alleles(found), _lack_alleles(markers)
+    compared = ~file_lacks & ~model_lacks
 
     def fit(first: pd.Series, second: pd.Series) -> np.ndarray:
-        """An unknown allele fits any, as in a file of one line; but one pair at least must be seen to agree."""
-        agree = (first == model_ref) | (second == model_alt)
+        """An unknown allele fits any but its partner, as in a file of one line or in PLINK's raw format."""
         allowed = [(a == b) | a.isna() | b.isna() for a, b in ((first, model_ref), (second, model_alt))]
-        return (agree & allowed[0] & allowed[1]).to_numpy()
+        crossed = ((first == model_alt) | (second == model_ref)) & (first != second)
+        return compared & (allowed[0] & allowed[1] & ~crossed).to_numpy()
 
     same, swapped = fit(ref, alt), fit(alt, ref)
     other, both = fit(_other_strand(ref), _other_strand(alt)), fit(_other_strand(alt), _other_strand(ref))
     forward, reverse = same | swapped, other | both
-    n_forward, n_reverse = (forward & ~reverse).sum(), (reverse & ~forward).sum()
-    mixed = min(n_forward, n_reverse) > STRAY_STRAND * (n_forward + n_reverse)
-    read_forward = forward & ~(reverse & (n_reverse > n_forward))
-    unknown = ((ref.isna() & alt.isna()) | (model_ref.isna() & model_alt.isna())).to_numpy()
+    depends = forward & reverse & (same != other)
+    if (forward != reverse).any():
+        strand = _strand(int((forward & ~reverse).sum()), int((reverse & ~forward).sum()))
+    else:
+        shared = ((ref == model_ref) | (alt == model_alt) | (ref == model_alt) | (alt == model_ref)).to_numpy()
+        single = (ref.isna() | alt.isna()).to_numpy() & (model_ref.isna() | model_alt.isna()).to_numpy()
+        counts = (int((single & forward & kind).sum()) for kind in (depends & shared, depends & ~shared, ~depends))
+        strand = _strand_of_single_alleles(*counts)
+    read_forward = forward & ~(reverse & (strand == "reverse"))
+
+    # In a VCF, A>AT and AT>A are an insertion and a deletion. They are one variant only if they share a name of their
+    # own, in a file that swaps other alleles too.
+    swapped_indel = (swapped | both) & ~same & ~other & (ref.str.len() - alt.str.len()).abs().gt(0).to_numpy()
+    named = (found["marker"] == markers.index) & ~markers.index.str.contains(r"[:_]\d+$")
+    one_variant = named.to_numpy() & (swapped & ~reverse & ~swapped_indel).any()
+    one_sided = present & (file_lacks != model_lacks)
     choices = {
         ABSENT: ~present,
-        UNCHECKED: unknown,
-        AMBIGUOUS: forward & reverse & mixed,
+        UNKNOWN: one_sided & (one_sided.sum() <= FEW_UNKNOWN * present.sum()),
+        UNCHECKED: ~compared,
+        CONFLICT: swapped_indel & ~one_variant,
+        AMBIGUOUS: depends & (strand == "unclear"),
         SAME: read_forward & same,
         SWAPPED: read_forward,
         OTHER_STRAND: other,
         BOTH: both,
     }
     return np.select(list(choices.values()), list(choices), CONFLICT)
+
+
+def _strand(n_forward: int, n_reverse: int) -> str:
+    """The file's strand, from the sites that fit only one."""
+    if min(n_forward, n_reverse) > STRAY_STRAND * (n_forward + n_reverse):
+        return "unclear"
+    return "reverse" if n_reverse > n_forward else "forward"
+
+
+def _strand_of_single_alleles(n_equal: int, n_complementary: int, n_other: int) -> str:
+    """The strand where each side names one allele, as between two PLINK raw files.
+
+    On one strand, the two are complementary only at swapped A/T and C/G sites, and those are rarer than other swaps.
+    """
+    fewer, more = sorted((n_equal, n_complementary))
+    if more and (more <= n_other or fewer > n_other + max(1, STRAY_STRAND * more) or fewer == more):
+        return "unclear"
+    return "reverse" if n_complementary > n_equal else "forward"

@@ -1,18 +1,37 @@
 """Tables of markers: their names, places and order along the genome."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+type Column = pd.Series | pd.Index | np.ndarray | list | None
+
+UNKNOWN_REF, UNKNOWN_ALT = "N", "<ALT>"  # What is written where a format demands alleles that are not known.
+_LETTERED = ("x", "y", "xy", "mt")  # PLINK can write these chromosomes as numbers.
+
 
 def marker_table(
-    names: Iterable[str], *, chrom: Any = None, pos: Any = None, ref: Any = None, alt: Any = None
+    names: Iterable[str], *, chrom: Column = None, pos: Column = None, ref: Column = None, alt: Column = None
 ) -> pd.DataFrame:
-    """Build `Genotypes.markers`. What is not known is missing."""
+    """Build `Genotypes.markers`.
+
+    Parameters
+    ----------
+    names
+        The markers' names.
+    chrom, pos
+        Their chromosomes, and their positions in base pairs.
+    ref, alt
+        Their alleles. A dosage counts `alt`.
+
+    Returns
+    -------
+    DataFrame
+        Indexed by marker. What is not known is missing.
+    """
     index = pd.Index(names, dtype="str", name="marker")
     columns = {"chrom": (chrom, "str"), "pos": (pos, "Int64"), "ref": (ref, "str"), "alt": (alt, "str")}
     return pd.DataFrame(
@@ -41,11 +60,37 @@ def genome_order(markers: pd.DataFrame) -> np.ndarray:
     return np.lexsort((markers["pos"].to_numpy(float, na_value=np.inf), ranks[codes]))
 
 
-def marker_places(table: pd.DataFrame) -> pd.Index:
-    """chrom:pos, the same for chr1, Chr01, Gm01 and 1. Unplaced markers have none."""
-    pos = table["pos"].astype("Int64")
-    chrom = plain_chromosomes(table["chrom"])
-    return pd.Index(chrom.mask(chrom == "0") + ":" + pos.where(pos.fillna(0) > 0).astype("str"))
+def marker_places(first: pd.DataFrame, second: pd.DataFrame) -> tuple[pd.Index, pd.Index]:
+    """Keys under which the markers of two tables can be matched by position.
+
+    chr1, Chr01, Gm01 and 1 are one chromosome. PLINK writes X as 23, which in cattle is an autosome. So a number
+    is taken for X, Y, XY or MT only where each table lacks the other's name, and their positions coincide.
+
+    Parameters
+    ----------
+    first, second
+        Tables with `chrom` and `pos`.
+
+    Returns
+    -------
+    tuple of Index
+        chrom:pos for each row of each table. Unplaced markers have none.
+    """
+    chroms = [plain_chromosomes(table["chrom"]) for table in (first, second)]
+    positions = [table["pos"].astype("Int64") for table in (first, second)]
+    names = [set(chrom.dropna().unique()) for chrom in chroms]
+    for own, other in (0, 1), (1, 0):
+        for name in names[other].intersection(_LETTERED) - names[own]:
+            there = positions[other][chroms[other] == name].dropna()
+            for number in sorted(filter(str.isdigit, names[own] - names[other])):
+                here = positions[own][chroms[own] == number]
+                if here.isin(there).sum() > min(len(here), len(there)) / 2:
+                    chroms[own] = chroms[own].replace(number, name)
+    one, two = (
+        pd.Index(chrom.mask(chrom == "0") + ":" + pos.where(pos.fillna(0) > 0).astype("str"))
+        for chrom, pos in zip(chroms, positions, strict=True)
+    )
+    return one, two
 
 
 def unique_match(available: pd.Index, wanted: pd.Index) -> np.ndarray:
@@ -55,7 +100,8 @@ def unique_match(available: pd.Index, wanted: pd.Index) -> np.ndarray:
 
 
 def plain_chromosomes(names: pd.Series) -> pd.Series:
-    """
+    """Chromosome names without prefix, case or leading zeros.
+
     >>> plain_chromosomes(pd.Series(["Chr01", "Gm12", "1A"])).tolist()
     ['1', '12', '1a']
     """

@@ -37,10 +37,24 @@ def read_genotypes(
 ) -> Genotypes:
     """Read PLINK bed, ped or raw, VCF, HapMap, vcf-to-tab, or a matrix of numbers or letters.
 
-    `path` may be a list or a glob of files that hold the same samples, such as one for each chromosome. `map` gives
-    the markers' positions. `samples` and `markers` are names that may occur, and help to tell which way a matrix
-    lies. `coding` says what -1 is where the values leave it open: missing in "0/1/2", a homozygote in "-1/0/1". What
-    was left out or reinterpreted is counted in the result's `notes`.
+    Parameters
+    ----------
+    path
+        A file; or a list or a glob of files that hold the same samples, such as one for each chromosome.
+    map
+        A file with the markers' positions and, for a matrix, their alleles.
+    ploidy
+        By default, the length of the longest call or the largest dosage.
+    samples, markers
+        Names that may occur. They help to tell which way a matrix lies.
+    coding
+        What the numbers mean where the file leaves it open: "0/1/2" (-1 is missing), "-1/0/1", or "dart" (2 is the
+        heterozygote).
+
+    Returns
+    -------
+    Genotypes
+        What was left out or reinterpreted is counted in its `notes`.
     """
     if coding not in (None, *CODINGS):
         raise InputError(f'`coding` is "{coding}". It must be one of {examples(CODINGS)}.')
@@ -75,7 +89,15 @@ def genotype_files(path: Location | Sequence[Location]) -> list[Path]:
 
 
 def write_genotypes(g: Genotypes, path: Location) -> None:
-    """Write .bed (with .bim and .fam), .vcf or .vcf.gz, as the name says. Missing calls stay missing."""
+    """Write .bed (with .bim and .fam), .vcf or .vcf.gz, as the name says.
+
+    Parameters
+    ----------
+    g
+        The genotypes. Missing calls stay missing, and unknown alleles stay unknown.
+    path
+        A .vcf.gz is sorted by position, and tabix can index it.
+    """
     path = Path(path)
     if path.suffix == ".bed":
         plink.write_bed(g, path)
@@ -127,13 +149,16 @@ def _read_one(path: Path, request: Request) -> Genotypes:
 
 def _read_text(path: Path, request: Request) -> Genotypes:
     lines = text.head(path)
-    if _suffix(path) == ".vcf" or lines[0].startswith(("##fileformat=VCF", "\t".join(vcf.FIELDS))):
+    if _suffix(path) == ".vcf" or any(line.startswith(("##fileformat=VCF", "\t".join(vcf.FIELDS))) for line in lines):
         g = vcf.read_vcf(path, ploidy=request.ploidy, notes=request.notes)
         return replace(g, markers=request.placed(g.markers))
+    at = next((number for number, line in enumerate(lines) if line.strip() and not line.startswith(text.COMMENTS)), 0)
     delimiter = text.find_delimiter(lines)
+    for splitter in ("\t", text.BLANKS, delimiter):  # PLINK's IDs may hold any other delimiter.
+        header = text.split_line(lines[at], splitter)
+        if [cell.lstrip("#") for cell in header[: len(plink.PEDIGREE)]] == plink.PEDIGREE:
+            return plink.read_raw(path, header, at + 1, splitter, request)
     rows = [text.split_line(line, delimiter) for line in lines]
-    if [cell.lstrip("#") for cell in rows[0][: len(plink.PEDIGREE)]] == plink.PEDIGREE:
-        return plink.read_raw(path, rows[0], delimiter, request)
     read = hapmap.read_hapmap if any(map(hapmap.is_hapmap_header, rows)) else matrix.read_matrix
     return read(path, rows, delimiter, request)
 

@@ -13,9 +13,9 @@ from gptools._util.errors import InputError
 from gptools.genotypes import Calls, Genotypes
 from gptools.genotypes.calls import spool
 from gptools.io.cells import Lines, look_up, scan
-from gptools.io.letters import Vocabulary, count_alleles
+from gptools.io.letters import DASH, Vocabulary, count_alleles
 from gptools.io.maps import placed
-from gptools.io.numeric import levels_of, parse_dosages, settle_dosages
+from gptools.io.numeric import Numbers, levels_of, parse_dosages, settle_dosages
 from gptools.io.store import compact, transposed
 
 
@@ -43,16 +43,16 @@ class Grid:
     meaning: Vocabulary | set[float]
     """The calls that the cells number; or, if the cells are dosages, their levels."""
 
-    def genotypes(self, samples: object, markers: pd.DataFrame, request: Request, *, by_sample: bool) -> Genotypes:
+    def genotypes(self, samples: pd.Index, markers: pd.DataFrame, request: Request, *, by_sample: bool) -> Genotypes:
         """`by_sample` says that each row of the file is a sample."""
         cells, markers = transposed(self.cells) if by_sample else self.cells, request.placed(markers)
         ploidy, notes = request.ploidy, request.notes
         if isinstance(self.meaning, Vocabulary):
             calls, markers, ploidy = count_alleles(self.path, cells, self.meaning, markers, ploidy=ploidy, notes=notes)
         else:
-            coding = request.coding
-            calls, ploidy = settle_dosages(self.path, cells, self.meaning, coding=coding, ploidy=ploidy, notes=notes)
-        return Genotypes(calls, pd.Index(samples, dtype="str"), markers, ploidy)
+            numbers = Numbers(self.path, cells, self.meaning, markers.index, samples)
+            calls, ploidy = settle_dosages(numbers, coding=request.coding, ploidy=ploidy, notes=notes)
+        return Genotypes(calls, samples, markers, ploidy)
 
 
 def read_grid(
@@ -84,10 +84,10 @@ def read_grid(
 
 
 def _pairs(codes: np.ndarray, spellings: pa.Array) -> tuple[np.ndarray, pa.Array]:
-    alleles = ["N" if allele == "0" else allele for allele in spellings.to_pylist()]
-    if len(alleles) <= 32:
+    alleles = [{"0": "N", "-": DASH}.get(allele, allele) for allele in spellings.to_pylist()]
+    if len(alleles) <= 32 and DASH not in alleles:
         flat, used = codes[:, ::2] * len(alleles) + codes[:, 1::2], np.arange(len(alleles) ** 2)
-    else:  # Indels: too many to spell out every pair.
+    else:  # Indels: spell out only the pairs that occur.
         flat, used = pd.factorize((codes[:, ::2] * np.int64(len(alleles)) + codes[:, 1::2]).ravel())
     calls = [f"{alleles[pair // len(alleles)]}/{alleles[pair % len(alleles)]}" for pair in used]
     return flat.reshape(len(codes), -1), pa.array(calls)

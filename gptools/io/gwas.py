@@ -39,7 +39,20 @@ _PROGRAMS = {
     "GMStool": {"snpid", "chromosome", "position", "pvalue"},
 }
 _RMVP_COLUMN = r"(?i)(.+)\.(GLM|MLM|FarmCPU)"
-_MAIN_TESTS = ("ADD", "ADD-WGR", "ADD-WGR-LR", "DOM", "REC", "GENO_2DF", "TREND")
+# The marker's own tests, the additive ones first. Any other row of PLINK's or regenie's is a covariate's or a part's.
+_MAIN_TESTS = (
+    "ADD",
+    "ADD-WGR",
+    "ADD-WGR-LR",
+    "ADD-CONDTL",
+    "TREND",
+    "ALLELIC",
+    "GENO_2DF",
+    "GENO",
+    "DOM",
+    "REC",
+    "HET",
+)
 
 
 def read_gwas(
@@ -47,12 +60,25 @@ def read_gwas(
 ) -> pd.DataFrame:
     """Read a result of GAPIT, rMVP, TASSEL, GEMMA, PLINK, GCTA or regenie, a GWAS-SSF file, or GMStool's table.
 
-    The table has marker, chrom, pos, p and neg_log10_p in the file's order, and effect, se, effect_allele and n where
-    the file has them. Rank by `neg_log10_p`: it holds p-values too small for a float. For other programs, `columns`
-    maps these names to the file's headings. `trait` picks one where a file has several. `attrs` names the `program`.
+    Parameters
+    ----------
+    path
+        The result.
+    columns
+        For other programs: the file's heading for each of the names below.
+    trait
+        Picks one trait where a file has several. A file that names only another trait is refused.
+
+    Returns
+    -------
+    DataFrame
+        marker, chrom, pos, p and neg_log10_p in the file's order, and effect, se, effect_allele and n where the file
+        has them. Rank by `neg_log10_p`: it holds p-values too small for a float. `attrs` names the `program`.
     """
     path = Path(path)
     table = read_table(path)
+    if not table.attrs["header"]:
+        raise InputError(f"{path} starts with values. Add a row that names the columns, such as marker, chrom, pos, p.")
     program, found = _recognise(path, table, columns or {}, trait)
     table.attrs = {}
     table = _marker_tests(path, table, found, trait)
@@ -97,7 +123,12 @@ def _recognise(
     found = {role: heading for role, heading in found.items() if heading not in columns.values()} | dict(columns)
     if not found.keys() & {"p", "neg_log10_p"}:
         tests = {name: match[1] for name in table.columns if (match := re.fullmatch(_RMVP_COLUMN, name))}
-        chosen = [name for name in tests if len(tests) == 1 or trait in (name, tests[name])]
+        chosen = [name for name in tests if trait is None or trait == name or _same_trait(tests[name], trait)]
+        if tests and not chosen:
+            raise InputError(
+                f'{path} holds results for {examples(dict.fromkeys(tests.values()), most=8)}, but not "{trait}". '
+                "Give that trait's file or, if a column is its p-values under another name, name it in `columns` as p."
+            )
         if len(chosen) != 1:
             raise InputError(
                 f"{path}: which column holds the p-values? {listing} Name it in `columns` as p or neg_log10_p."
@@ -108,18 +139,28 @@ def _recognise(
     return program, found
 
 
+def _same_trait(written: str, trait: str) -> bool:
+    """Programs change a name's case and punctuation, and R puts X before a digit."""
+    return text.word(written) in (text.word(trait), f"x{text.word(trait)}")
+
+
 def _marker_tests(path: Path, table: pd.DataFrame, found: dict[str, str], trait: str | None) -> pd.DataFrame:
     """Keep one trait's rows, without those of covariates and of TASSEL's model without a marker."""
-    if "trait" in found and len(traits := table[found["trait"]].unique()) > 1:
-        same = [name for name in traits if name == trait] or [
-            x for x in traits if text.word(x) == text.word(trait or "")
-        ]
-        if len(same) != 1:
-            asked = f', but not "{trait}"' if trait else ""
-            raise InputError(f"{path} holds results for {examples(traits, most=8)}{asked}. Name one as `trait`.")
-        table = table[table[found["trait"]] == same[0]]
-    if "TEST" in table and (tests := [test for test in _MAIN_TESTS if (table["TEST"] == test).any()]):
-        table = table[table["TEST"] == tests[0]]
+    if "trait" in found:
+        traits = [name for name in table[found["trait"]].unique() if name]
+        same = [name for name in traits if trait in (name, None)] or [x for x in traits if _same_trait(x, trait or "")]
+        if traits and trait and not same:
+            raise InputError(
+                f'{path} holds results for {examples(traits, most=8)}, but not "{trait}". '
+                f'Give that trait\'s file, or correct the name in the column "{found["trait"]}".'
+            )
+        if len(same) > 1:
+            raise InputError(f"{path} holds results for {examples(same, most=8)}. Name one as `trait`.")
+        table = table[table[found["trait"]].isin(same or [""])]
+    if "TEST" in table and len(tests := table["TEST"].unique()) > 1:
+        if not (main := next((test for test in _MAIN_TESTS if test in tests), None)):
+            raise InputError(f"{path} holds the tests {examples(tests, most=8)}. Keep only the rows of the marker's.")
+        table = table[table["TEST"] == main]
     if "marker" in found and "trait" in found:
         table = table[table[found["marker"]] != "None"]
     return table
@@ -151,14 +192,29 @@ def _significance(path: Path, cells: dict[str, pd.Series]) -> tuple[pd.Series, p
 
 
 def match_gwas(gwas: pd.DataFrame, markers: pd.DataFrame) -> tuple[pd.DataFrame, str]:
-    """Give the rows of `gwas` the names and positions of `markers` (`Genotypes.markers`), and say how many matched.
+    """Give the rows of a GWAS the names and positions of the genotypes' markers.
 
     Rows are matched by name, else by a position that only one marker has. Names that are mere numbers give way to
     positions. Of several rows for one marker, the most significant is kept.
+
+    Parameters
+    ----------
+    gwas
+        What `read_gwas` returns.
+    markers
+        `Genotypes.markers`.
+
+    Returns
+    -------
+    DataFrame, str
+        The rows that matched, and a sentence on how many did.
     """
     gwas = gwas.reset_index(drop=True)
     by_name = markers.index.get_indexer(gwas["marker"])
-    by_place = unique_match(marker_places(markers), marker_places(gwas))
+    if (by_name < 0).any():  # `gptools export` writes _ for a blank.
+        exported = unique_match(markers.index.str.replace(r"\s", "_", regex=True), pd.Index(gwas["marker"]))
+        by_name = np.where(by_name < 0, exported, by_name)
+    by_place = unique_match(*marker_places(markers, gwas))
     by_name[gwas["marker"].str.isdigit().to_numpy() & (by_place >= 0) & (by_place != by_name)] = -1
     by_place[np.isin(by_place, by_name)] = -1
     rows = np.where(by_name >= 0, by_name, by_place)

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pandas as pd
+
 from gptools._util.errors import InputError
 from gptools.genotypes import Genotypes
 from gptools.io import text
@@ -20,8 +22,8 @@ def is_hapmap_header(cells: list[str]) -> bool:
 def read_hapmap(path: Path, rows: list[list[str]], delimiter: str, request: Request) -> Genotypes:
     """The second of `alleles` is counted. `rows` are the first of the file."""
     at = next(number for number, cells in enumerate(rows) if is_hapmap_header(cells))
-    samples = rows[at][len(_FIELDS) : text.width(rows[at])]
-    if not samples:
+    samples = pd.Index(rows[at][len(_FIELDS) : text.width(rows[at])], dtype="str")
+    if samples.empty:
         raise InputError(f"{path} names no samples after the eleven HapMap columns.")
     letters = holds_letters(rows[at + 1 :], len(_FIELDS))
     grid = read_grid(path, _FIELDS, len(samples), skip=at + 1, delimiter=delimiter, letters=letters)

@@ -23,6 +23,11 @@ RESCALED = "calls of a lower ploidy, scaled up (a haploid call counts as homozyg
 
 _HETEROZYGOTES = {"R": "AG", "Y": "CT", "S": "CG", "W": "AT", "K": "GT", "M": "AC", "H": "AB"}
 _UNKNOWN = frozenset("N.-?+XU")
+_NO_CALLS = {
+    *("0", "00", "-1", "-9", "NC", "NOCALL", "NO CALL", "FAILED"),
+    *("UNCALLABLE", "UNUSED", "MISSING", "EMPTY", "BAD", "DUPE", "OVER", "SHORT", "NTC"),  # KASP
+}
+DASH = "<->"  # The "-" of a ped file, which PLINK reads as an allele.
 
 
 @lru_cache(maxsize=4096)
@@ -33,16 +38,16 @@ def alleles_of(spelling: str) -> tuple[str, ...] | None:
     (('A', 'G'), ('AT', 'A'), (), None)
     """
     call = spelling.upper()
-    if call.lower() in text.MISSING or call in ("0", "00", "-1", "-9", "NC", "NOCALL", "FAILED"):
+    if call.lower() in text.MISSING or call in _NO_CALLS:
         return ()
     if re.search("[/|: ]", call):
         alleles = tuple(re.split("[/|: ]", call.rstrip("/")))
     else:
         alleles = tuple(_HETEROZYGOTES.get(call, call * 2 if len(call) == 1 else call))
-    if "0" in alleles and not "".join(alleles).isdigit():  # PLINK's missing allele.
-        return ()
     if not all(allele in _UNKNOWN or re.fullmatch(r"[ACGTN]+|[BDI0-4*]|<.*>", allele) for allele in alleles):
         return None
+    if "0" in alleles and not "".join(alleles).isdigit():  # PLINK's missing allele.
+        return ()
     return () if _UNKNOWN.intersection(alleles) else alleles
 
 
@@ -70,6 +75,9 @@ def count_alleles(
     they come from the calls in alphabetical order, never from their frequencies.
     """
     calls = list(vocabulary.calls)
+    if (DASH, DASH) in calls and _dash_is_missing(coded, calls):
+        calls[calls.index((DASH, DASH))] = ()
+        notes['files in which "- -" stands beside two alleles, and is taken as a missing call'] += 1
     longest = max(map(len, calls)) or 2
     if ploidy == 1 and all(len(set(call)) < 2 for call in calls):
         calls = [call[:1] for call in calls]
@@ -83,6 +91,9 @@ def count_alleles(
         listed = listed.assign(ref="0", alt=listed["alt"].where(listed["alt"].str.contains(","), "1"))
     if ("B" in seen and not seen <= {"A", "B"}) or ("0" in seen and not all(map(str.isdigit, seen))):
         raise InputError(f"{path} mixes the codes B, H or 0 with nucleotides. Write NN for such calls.")
+    if DASH in seen:
+        listed = listed.replace("-", DASH)
+    totals = Counter[str]()
     gapped = listed.isin(["-", "+"]).any(axis=1).to_numpy()
     several = listed["alt"].str.contains(",").to_numpy(copy=True) & ~gapped
     pairs = listed.to_numpy(object, copy=True)
@@ -100,16 +111,35 @@ def count_alleles(
             keep, sizes = ~several[rows] & ~gapped[rows], np.array(list(map(len, present)))
             contradicting = (counts * (np.isnan(table) & (sizes > 0)))[keep].sum(axis=1)
             notes["calls with an allele that their marker does not list, taken as missing"] += int(contradicting.sum())
+            totals.update(called=int(counts[keep][:, sizes > 0].sum()), contradicting=int(contradicting.sum()))
             notes["markers with such calls"] += int(np.count_nonzero(contradicting))
             notes[RESCALED] += int(counts[keep][:, (sizes > 0) & (sizes < ploidy)].sum())
             if keep.any():
                 yield look_up(compact(np.where(counts > 0, table, np.nan)[keep]), codes[keep])
 
     counted = spool(blocks(), coded.shape[1])
+    if totals["contradicting"] > max(20, totals["called"] / 5):
+        raise InputError(
+            f"{path}: {totals['contradicting'] / totals['called']:.0%} of the calls hold an allele that their marker "
+            "does not list. The listed alleles may be of the other strand: correct or remove their columns."
+        )
+    pairs[pairs == DASH] = "-"
     notes[MULTIALLELIC] += int(several.sum())
     notes['insertions and deletions whose allele "-" cannot be told from a missing call, left out'] += int(gapped.sum())
     ref, alt = (pd.array(np.where(column == "", None, column), dtype="str") for column in pairs.T)
     return counted, (markers if "0" in seen else markers.assign(ref=ref, alt=alt))[~several & ~gapped], ploidy
+
+
+def _dash_is_missing(coded: Calls, calls: list[tuple[str, ...]]) -> bool:
+    """Whether a dash never pairs with another allele, and some marker has two alleles besides."""
+    if any(DASH in call and call != (DASH, DASH) for call in calls):
+        return False
+    holds = np.array([[allele in call for allele in set().union(*calls)] for call in calls], np.float32)
+    for codes in row_blocks(coded):
+        counts = tally(codes.astype(np.int32), len(calls))
+        if ((counts @ holds > 0).sum(axis=1)[counts[:, calls.index((DASH, DASH))] > 0] > 2).any():
+            return True
+    return False
 
 
 def _dosage_table(

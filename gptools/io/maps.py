@@ -1,5 +1,6 @@
 """Where markers lie, what their alleles are, and what they are called."""
 
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -8,26 +9,33 @@ import pandas as pd
 
 from gptools._util.errors import InputError, examples
 from gptools.genotypes import marker_table
+from gptools.genotypes.markers import UNKNOWN_ALT, UNKNOWN_REF
 from gptools.io import text
 from gptools.io.tables import is_missing, read_table, refuse_cells, to_numbers
 
 MARKER_WORDS = [
-    *("marker", "markers", "markername", "markerid", "snp", "snps", "snpid", "snpname"),
-    *("rs", "rsid", "variant", "variantid", "locus"),
+    *("alleleid", "probesetid", "marker", "markers", "markername", "markerid", "snp", "snps", "snpid", "snpname"),
+    *("rs", "rsid", "variant", "variantid", "locus", "cloneid"),
 ]
 CHROM_WORDS = ["chrom", "chr", "chromosome", "chromosomes", "chrid", "lg", "linkagegroup", "contig", "scaffold"]
+_MILLIONS = ["mb", "mbp", "positionmb", "posmb", "cm", "positioncm", "poscm", "cmposition", "geneticposition"]
 POS_WORDS = [
     *("pos", "position", "bp", "ps", "positionbp", "posbp", "basepairlocation", "physicalposition", "genpos"),
-    *("cm", "positioncm"),
+    *_MILLIONS,
 ]
 COLUMN_WORDS = {
     "marker": [*MARKER_WORDS, "name", "id"],
     "chrom": CHROM_WORDS,
     "pos": POS_WORDS,
     "ref": ["ref", "refallele", "referenceallele"],
-    "alt": ["alt", "altallele", "alternateallele"],
+    "alt": ["alt", "altallele", "alternateallele", "alternativeallele"],
     "alleles": ["alleles", "allele"],
 }
+ALLELE_PAIRS = [
+    *(("otherallele", "effectallele"), ("otherallele", "countedallele"), ("allele0", "allele1"), ("a0", "a1")),
+    *(("allelea", "alleleb"), ("allele1", "allele2"), ("a2", "a1")),
+]
+"""Other headings for `ref` and `alt`. A numeric matrix is taken to count the second of each pair."""
 _PLINK_COLUMNS = {
     3: ["chrom", "marker", "pos"],
     4: ["chrom", "marker", "cm", "pos"],
@@ -37,43 +45,84 @@ _PLINK_COLUMNS = {
 
 
 def read_map(path: Path, notes: Counter[str]) -> pd.DataFrame:
-    """Read PLINK's .bim or .map, or a table with a header, as `Genotypes.markers`."""
-    plink = {".bim", ".map"} & set(path.suffixes[-2:])
-    if plink and not text.find_column(text.head(path)[0].replace(",", " ").split(), POS_WORDS):
-        table = read_table(path, header=False)
-        if table.shape[1] not in _PLINK_COLUMNS:
-            raise InputError(f"{path} has {table.shape[1]} columns. A .map has 4 and a .bim has 6.")
-        table.columns = pd.Index(_PLINK_COLUMNS[table.shape[1]])
-        for allele in {"ref", "alt"} & set(table):
-            table[allele] = table[allele].replace("0", "")
-        return describe_markers(path, table, notes)
+    """Read PLINK's .bim or .map, Flapjack's map, or a table with a header, as `Genotypes.markers`."""
+    plink = bool({".bim", ".map"} & set(path.suffixes[-2:]))
+    if plink and not any(map(_is_map_header, text.head(path))):
+        return describe_markers(path, _without_header(path, read_plink_table(path), plink=True), notes)
     table = read_table(path)
-    if not text.find_column(table, COLUMN_WORDS["marker"]):
+    if not table.attrs["header"]:
+        table = _without_header(path, table, plink=False)
+    if (snp := text.find_column(table, ["snp"])) and table[snp].str.fullmatch(r"\[.*/.*\]").all():
+        table = table.drop(columns=snp)  # Illumina's alleles, on the probe's strand, which need not be the calls'.
+    if not text.find_column(table, COLUMN_WORDS["marker"]) and text.word(table.columns[0]) not in CHROM_WORDS:
         table = table.rename(columns={table.columns[0]: "marker"})
-    if not (text.find_column(table, CHROM_WORDS) and text.find_column(table, POS_WORDS)):
+    placed = text.find_column(table, CHROM_WORDS) and text.find_column(table, POS_WORDS)
+    if not (placed or _allele_columns(table, Counter())):
         raise InputError(
-            f"{path} has the columns {examples(table.attrs['header'])}. A map needs marker, chrom and pos."
+            f"{path} has the columns {examples(table.columns, most=8)}. Give a map a header with marker, chrom and pos."
         )
     return describe_markers(path, table, notes)
 
 
+def _is_map_header(line: str) -> bool:
+    words = set(map(text.word, re.split(r"[\s,;]+", line)))
+    return bool(words & set(POS_WORDS)) and not line.startswith(text.COMMENTS)
+
+
+def read_plink_table(path: Path) -> pd.DataFrame:
+    """A .fam, .bim or .map as text. PLINK splits at blanks only, so a name may hold any other character."""
+    lines = text.head(path)
+    skip = next((number for number, line in enumerate(lines) if line.strip() and line[0] != "#"), 0)
+    widths = {len(line.split()) for line in lines[skip:] if line.strip()}
+    tabs = {line.strip().count("\t") + 1 for line in lines[skip:] if line.strip()}
+    if len(widths) > 1 or max(widths) < 3 or (tabs != widths and min(tabs) > 2 and max(widths) != 6):
+        return read_table(path, header=False)  # Saved by another program, which may have put blanks in the names.
+    with text.opened(path) as file:
+        table = pd.read_csv(file, sep=r"\s+", header=None, dtype="str", na_filter=False, skiprows=skip)
+    table.index += skip + 1
+    if (short := table.iloc[:, -1] == "").any():
+        raise InputError(f"{path}, row {short.idxmax()} has too few cells. If the file is cut short, copy it again.")
+    return table
+
+
+def _without_header(path: Path, table: pd.DataFrame, *, plink: bool) -> pd.DataFrame:
+    """Name the columns of a map. The marker comes first in Flapjack's, and second in PLINK's."""
+    table = table[~table.iloc[:, 0].str.startswith("#")]
+    if table.shape[1] not in (_PLINK_COLUMNS if plink else (3,)):
+        raise InputError(f"{path} has {table.shape[1]} columns and no header. Add one that has marker, chrom and pos.")
+    first, second = ((table.iloc[:, n].nunique(), table.iloc[:, n].str.len().mean()) for n in (0, 1))
+    marker_first = table.shape[1] == 3 and first > second
+    table = table.set_axis(["marker", "chrom", "pos"] if marker_first else _PLINK_COLUMNS[table.shape[1]], axis=1)
+    if "cm" in table and (table["pos"] == "0").all() and to_numbers(table["cm"]).gt(0).any():
+        table = table.drop(columns="pos")
+    return table.assign(**{allele: table[allele].replace("0", "") for allele in {"ref", "alt"} & set(table)})
+
+
 def describe_markers(path: Path, table: pd.DataFrame, notes: Counter[str]) -> pd.DataFrame:
     """Turn columns of text, under any of their usual headings, into `Genotypes.markers`. Names may still repeat."""
-    found = {role: text.find_column(table, words) for role, words in COLUMN_WORDS.items()}
-    columns = {role: table[heading] for role, heading in found.items() if heading}
-    names = columns.pop("marker", pd.Series("", index=table.index, dtype="str"))
-    if (alleles := columns.pop("alleles", None)) is not None and "alt" not in columns:
-        pair = alleles.str.upper().str.strip("[]").mask(is_missing(alleles), "").str.replace(r"[>|:,]", "/", regex=True)
-        pair = pair.mask(pair.str.fullmatch("[ACGT]{2}"), pair.str[:1] + "/" + pair.str[1:])
-        columns["ref"] = pair.str.replace("/.*", "", regex=True)
-        columns["alt"] = pair.str.replace("^[^/]*/?", "", regex=True).str.replace("/", ",")
-    for role in {"ref", "alt"} & set(columns):
-        columns[role] = columns[role].mask(columns[role].isin(["", ".", "NA"]))
-    if "chrom" in columns:
-        columns["chrom"] = chromosomes(columns["chrom"])
-    if "pos" in columns:
-        columns["pos"] = positions(path, columns["pos"], notes)
-    return marker_table(names, **columns)
+    name, chrom, pos = (text.find_column(table, COLUMN_WORDS[role]) for role in ("marker", "chrom", "pos"))
+    return marker_table(
+        table[name] if name else [""] * len(table),
+        chrom=chromosomes(table[chrom]) if chrom else None,
+        pos=positions(path, table[pos], notes) if pos else None,
+        **_allele_columns(table, notes),
+    )
+
+
+def _allele_columns(table: pd.DataFrame, notes: Counter[str]) -> dict[str, pd.Series]:
+    ref, alt, both = (text.find_column(table, COLUMN_WORDS[role]) for role in ("ref", "alt", "alleles"))
+    pairs = ([text.find_column(table, [word]) for word in pair] for pair in ALLELE_PAIRS)
+    if not alt and (pair := next(filter(all, pairs), None)):
+        ref, alt = pair
+        notes[f'markers whose counted allele is taken to be that in the column "{alt}"'] += len(table)
+    columns = {role: table[heading] for role, heading in (("ref", ref), ("alt", alt)) if heading}
+    if both and not alt:
+        cells = table[both].str.upper().str.strip("[]").mask(is_missing(table[both]), "")
+        cells = cells.str.replace(r"[>|:,]", "/", regex=True).str.replace(r"^([ACGT])([ACGT])$", r"\1/\2", regex=True)
+        columns["ref"] = cells.str.replace("/.*", "", regex=True)
+        columns["alt"] = cells.str.replace("^[^/]*/?", "", regex=True).str.replace("/", ",")
+    unknown = ["", ".", "NA", UNKNOWN_REF, UNKNOWN_ALT]
+    return {role: cells.mask(cells.isin(unknown)) for role, cells in columns.items()}
 
 
 def chromosomes(cells: pd.Series) -> pd.Series:
@@ -82,17 +131,18 @@ def chromosomes(cells: pd.Series) -> pd.Series:
 
 
 def positions(path: object, cells: pd.Series, notes: Counter[str]) -> pd.Series:
-    """Whole base pairs. Positions with decimals are centimorgans or megabases, and are multiplied by a million."""
+    """Whole base pairs. Centimorgans and megabases, known by their heading or decimals, are multiplied by a million."""
+    millions = text.word(str(cells.name)) in _MILLIONS
     separator = "[ \u00a0\u202f,.]" if cells.str.contains(r"\.\d{3}\.").any() else "[ \u00a0\u202f,]"
     grouped = cells.str.fullmatch(rf"[1-9]\d{{0,2}}({separator}\d{{3}})+")
-    if grouped.any() and grouped.equals(cells.str.contains(separator)):
+    if not millions and grouped.any() and grouped.equals(cells.str.contains(separator)):
         cells = cells.str.replace(separator, "", regex=True)
     values = to_numbers(cells)
     faulty = ~(values.abs() < 1e12)
     if faulty.any():
         refuse_cells(path, cells, faulty & ~is_missing(cells), "is not a position. Correct it or write NA.")
-    if (values % 1 > 0).any():
-        notes["positions in cM or Mb (they have decimals), multiplied by a million"] += int(values.count())
+    if millions or (values % 1 > 0).any():
+        notes["positions in cM or Mb, multiplied by a million"] += int(values.count())
         values = values * 1e6
     return values.round().where(values >= 0).astype("Int64")
 
@@ -115,9 +165,17 @@ def placed(markers: pd.DataFrame, table: pd.DataFrame, path: Path, notes: Counte
     notes["markers that the map does not list"] += int((~listed).sum())
     markers = markers.copy()
     no_alleles = (markers["ref"].isna() & markers["alt"].isna()).to_numpy()
+    listed = listed & table["chrom"].notna().any()  # A map may give alleles alone.
     for column, taken in {"chrom": listed, "pos": listed, "ref": no_alleles, "alt": no_alleles}.items():
         markers[column] = markers[column].mask(taken, table[column].array)
     return markers
+
+
+def written_sites(markers: pd.DataFrame, *, no_allele: str) -> pd.DataFrame:
+    """Markers without gaps, for a writer. Unknown alleles are written so that they are read as unknown again."""
+    sites = markers.reset_index()
+    sites["alt"] = sites["alt"].mask(sites["alt"].isna() & sites["ref"].isna(), UNKNOWN_ALT)
+    return sites.fillna({"chrom": "0", "pos": 0, "ref": UNKNOWN_REF, "alt": no_allele})
 
 
 def uniquely_named(markers: pd.DataFrame, notes: Counter[str]) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""PLINK's bed, ped and raw files. Samples go by their individual ID, and allele 1 is counted."""
+"""PLINK's bed, ped and raw files. Allele 1 is counted."""
 
 from collections import Counter
 from contextlib import ExitStack
@@ -12,11 +12,11 @@ from gptools._util.errors import InputError, examples
 from gptools._util.files import atomic
 from gptools.genotypes import Genotypes, marker_table
 from gptools.genotypes.calls import DiskCalls, PackedCalls, pack, packed_width
+from gptools.genotypes.markers import UNKNOWN_ALT, UNKNOWN_REF
 from gptools.io import text
 from gptools.io.grid import Request, read_grid
-from gptools.io.maps import read_map
+from gptools.io.maps import read_map, read_plink_table, written_sites
 from gptools.io.store import compact
-from gptools.io.tables import read_table
 
 PEDIGREE = ["FID", "IID", "PAT", "MAT", "SEX", "PHENOTYPE"]
 _MAGIC = b"\x6c\x1b\x01"
@@ -27,9 +27,10 @@ def read_bed(path: Path, request: Request) -> Genotypes:
     text.require(path)
     if request.ploidy not in (None, 2):
         raise InputError(f"{path}: a PLINK bed file is diploid. Leave `ploidy` unset.")
-    family = read_table(path.with_suffix(".fam"), header=False)
+    family = read_plink_table(path.with_suffix(".fam"))
     if family.shape[1] < 2:
         raise InputError(f"{path.with_suffix('.fam')} needs a family ID and an individual ID in each row.")
+    family = family[family.iloc[:, 1] != "IID"]
     markers = read_map(path.with_suffix(".bim"), request.notes)
     with path.open("rb") as file:
         if file.read(3) != _MAGIC:
@@ -45,7 +46,17 @@ def read_bed(path: Path, request: Request) -> Genotypes:
         last_bytes = rows[np.arange(min(len(markers), 500))][:, -1]
         if len(np.unique(last_bytes >> 2 * used)) > 1:
             raise InputError(f"{path} holds more samples than its .fam lists. Copy the .bed, .bim and .fam again.")
-    return Genotypes(PackedCalls(rows, len(family)), pd.Index(family.iloc[:, 1]), request.placed(markers))
+    return Genotypes(PackedCalls(rows, len(family)), _sample_names(family, request), request.placed(markers))
+
+
+def _sample_names(pedigree: pd.DataFrame, request: Request) -> pd.Index:
+    """The individual IDs or, where those are unique only within families, FID_IID."""
+    individuals = pedigree.iloc[:, 1]
+    both = pedigree.iloc[:, 0] + "_" + individuals
+    if individuals.is_unique or not both.is_unique:
+        return pd.Index(individuals)
+    request.notes["samples named FID_IID, because individual IDs repeat between families"] = len(both)
+    return pd.Index(both)
 
 
 def ped_map(path: Path) -> Path:
@@ -59,31 +70,34 @@ def read_ped(path: Path, request: Request) -> Genotypes:
     skip = next((number for number, line in enumerate(lines) if line.strip() and line[0] != "#"), 0)
     paired = len(lines[skip].split()) != len(PEDIGREE) + len(markers)
     grid = read_grid(path, PEDIGREE, len(markers), skip=skip, delimiter=text.BLANKS, letters=True, paired=paired)
-    return grid.genotypes(grid.leads["IID"], markers, replace(request, map=None), by_sample=True)
+    return grid.genotypes(_sample_names(grid.leads, request), markers, replace(request, map=None), by_sample=True)
 
 
-def read_raw(path: Path, header: list[str], delimiter: str, request: Request) -> Genotypes:
+def read_raw(path: Path, header: list[str], skip: int, delimiter: str, request: Request) -> Genotypes:
     """The output of --recode A or --export A, whose headings end in the counted allele: rs1_A or rs1_A(/G)."""
     headings = pd.Series(header[len(PEDIGREE) : text.width(header)], dtype="str")
     parts = headings.str.extract(r"^(?P<name>.*)_(?P<alt>[^_(]+)(?:\(/(?P<ref>.*)\))?$")
-    alleles = parts[["ref", "alt"]].mask(parts[["ref", "alt"]].isin(["0", "."]))
+    alleles = parts[["ref", "alt"]].mask(parts[["ref", "alt"]].isin(["0", ".", UNKNOWN_REF, UNKNOWN_ALT]))
     markers = marker_table(parts["name"].fillna(headings), ref=alleles["ref"], alt=alleles["alt"])
     if (parts["alt"] == "HET").any():
         raise InputError(f"{path} has columns for dominance (_HET). Write it with --recode A, not AD.")
     if request.map:  # The other allele is whichever of the map's two is not counted.
         listed = replace(request, notes=Counter()).placed(marker_table(markers.index))
-        other = listed["ref"].where(
-            listed["alt"] == markers["alt"], listed["alt"].where(listed["ref"] == markers["alt"])
-        )
+        counts_alt = (listed["alt"] == markers["alt"]) | (listed["alt"].isna() & markers["alt"].isna())
+        other = listed["ref"].where(counts_alt, listed["alt"].where(listed["ref"] == markers["alt"]))
         markers["ref"] = markers["ref"].mask(markers["ref"].isna(), other.array)
-    grid = read_grid(path, PEDIGREE, len(markers), skip=1, delimiter=delimiter, letters=False)
-    return grid.genotypes(grid.leads["IID"], markers, replace(request, ploidy=request.ploidy or 2), by_sample=True)
+    # PLINK 1.9 heads a marker rs1_0 if every sample has the same allele, and does not say which that is.
+    unknown = (parts["alt"].isin(["0", "."]).to_numpy()) & markers["ref"].isna().to_numpy()
+    request.notes["monomorphic markers whose allele the file does not name (_0), left out"] += int(unknown.sum())
+    grid = read_grid(path, PEDIGREE, len(markers), skip=skip, delimiter=delimiter, letters=False)
+    samples = _sample_names(grid.leads, request)
+    g = grid.genotypes(samples, markers, replace(request, ploidy=request.ploidy or 2), by_sample=True)
+    return g.take(markers=~unknown)
 
 
 def write_bed(g: Genotypes, path: Path) -> None:
     """Write .bed, .bim and .fam. Each sample is its own family. Calls of ploidy 1 are written as homozygotes."""
-    sites = g.markers.reset_index().fillna({"chrom": "0", "pos": 0, "ref": "0", "alt": "0"}).assign(cm=0)
-    sites.loc[(sites["ref"] == "0") & (sites["alt"] == "0"), ["ref", "alt"]] = ["A", "B"]
+    sites = written_sites(g.markers, no_allele="0").assign(cm=0)
     names = pd.concat([g.samples.to_series(), sites["marker"], sites["chrom"]])
     if (spaced := names.str.contains(r"\s")).any():
         raise InputError(f"{path}: PLINK allows no blanks in names such as {examples(names[spaced])}. Write a VCF.")

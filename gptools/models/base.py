@@ -14,8 +14,8 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from gptools._util.errors import InputError
 from gptools._util.parallel import serial_blas
-from gptools.genotypes import Genotypes, marker_table
-from gptools.genotypes.alleles import Harmonised, check_frequencies, harmonise
+from gptools.genotypes import Genotypes, marker_table, positions_in
+from gptools.genotypes.alleles import Harmonised, check_coding, harmonise
 from gptools.training import Training
 
 
@@ -74,16 +74,20 @@ class GenomicModel(BaseEstimator, ABC):
             return replace(self._wrap(X, reset=False), markers=self.markers_, ploidy=self.ploidy_).filled(self.fill_)
         if X.ploidy == self.ploidy_ and X.markers.equals(self.markers_):
             return X.filled(self.fill_)
-        harmonised = harmonise(X, self.markers_, self.ploidy_)
+        rows = positions_in(X.markers.index, self.markers_.index)
+        selected = len(rows) < len(X.markers) and (rows >= 0).all() and X.markers.iloc[rows].equals(self.markers_)
+        if selected and X.ploidy == self.ploidy_:
+            return X.take(markers=rows).filled(self.fill_)
+        harmonised = self.harmonised(X)
         if harmonised.coverage < 1:
             warnings.warn(harmonised.describe(), stacklevel=3)
         return harmonised.genotypes.filled(self.fill_)
 
     def harmonised(self, g: Genotypes, *, min_coverage: float = 0.5, trust_coding: bool = False) -> Harmonised:
-        """`g` in the model's markers and alleles. Unless you `trust_coding`, those without alleles are checked."""
+        """`g` in the model's markers and alleles. Unless you `trust_coding`, doubt about the alleles is an error."""
         harmonised = harmonise(g, self.markers_, self.ploidy_, min_coverage=min_coverage)
         if not trust_coding:
-            check_frequencies(harmonised, np.asarray(self.fill_, float))
+            check_coding(harmonised, np.asarray(self.fill_, float))
         return harmonised
 
     def _fitted_without_names(self, g: Genotypes) -> bool:

@@ -1,5 +1,6 @@
 """What users bring about markers: an imported GWAS, lists of names, and genes."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
@@ -7,6 +8,7 @@ import pandas as pd
 from gptools import io
 from gptools._util.errors import InputError, examples
 from gptools.genotypes import plain_chromosomes
+from gptools.io import text
 from gptools.io.genes import read_genes
 from gptools.study.config.stages import for_trait
 from gptools.study.inputs.study import Study
@@ -17,6 +19,7 @@ def imported_gwas(study: Study, trait: str, markers: pd.DataFrame) -> tuple[pd.D
     settings = study.parameters.gwas
     assert settings.file
     path = for_trait(settings.file, trait)
+    _refuse_other_trait(path, trait, study.records.traits)
     gwas = io.read_gwas(path, columns=settings.columns or None, trait=trait)
     if settings.samples == "training" and "n" in gwas:
         phenotyped = study.records.table.index[study.records.table[trait].notna()]
@@ -27,6 +30,17 @@ def imported_gwas(study: Study, trait: str, markers: pd.DataFrame) -> tuple[pd.D
                 "so it has seen test samples. Run it again on what `gptools export` writes."
             )
     return io.match_gwas(gwas, markers)
+
+
+def _refuse_other_trait(path: Path, trait: str, traits: Iterable[str]) -> None:
+    """PLINK, GAPIT and GEMMA name the trait only in the file's name, between dots."""
+    parts = set(map(text.word, path.name.split(".")))
+    others = [other for other in traits if len(text.word(other)) > 1 and text.word(other) in parts]
+    if others and text.word(trait) not in text.word(path.name):
+        raise InputError(
+            f'By its name, {path.name} holds results for "{others[0]}", not for "{trait}". '
+            "Write {trait} for the trait's name in `gwas.file`, or rename the file."
+        )
 
 
 def listed_markers(path: Path | None, trait: str, study: Study, usable: pd.Index) -> list[str]:
@@ -50,7 +64,10 @@ def study_genes(study: Study) -> pd.DataFrame:
     path = study.parameters.regions.genes
     assert path
     genes, own = read_genes(path), study.genotypes.markers["chrom"].dropna().drop_duplicates()
-    chrom = plain_chromosomes(genes["chrom"]).map(dict(zip(plain_chromosomes(own), own, strict=True)))
+    names, annotated = dict(zip(plain_chromosomes(own), own, strict=True)), plain_chromosomes(genes["chrom"])
+    if "23" in names and not annotated.eq("23").any():  # Then it is no autosome, but PLINK's number for X.
+        names.setdefault("x", names["23"])
+    chrom = annotated.map(names)
     if chrom.isna().all():
         raise InputError(
             f"{path.name} has genes on {examples(genes['chrom'].unique())}, but the markers lie on "
