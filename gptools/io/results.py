@@ -1,20 +1,43 @@
-"""Write a table of results, as tab-separated text or as a workbook."""
+"""Write a table of results, as text or as a workbook."""
 
 from pathlib import Path
 
 import pandas as pd
 
 CREATOR = "gptools"
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def write_table(table: pd.DataFrame, path: Path, *, missing: str = "") -> None:
-    """Write .xlsx, .csv or else tab-separated text. A named index is the first column."""
+    """Write a table in the format that the name says. A named index is the first column.
+
+    Parameters
+    ----------
+    table
+        The table.
+    path
+        Ends in .xlsx, in .csv, or else gets tab-separated text. In a .csv, text that a spreadsheet would run as a
+        formula gets an apostrophe before it. The other two hold text exactly.
+    missing
+        What stands for a missing value in a text file.
+    """
     table = table.reset_index() if table.index.name else table
-    if path.suffix.lower() == ".xlsx":
+    suffix = path.suffix.lower()
+    if suffix == ".xlsx":
         _write_workbook(table, path)
-    else:
-        delimiter = "," if path.suffix.lower() == ".csv" else "\t"
-        table.to_csv(path, sep=delimiter, index=False, na_rep=missing, float_format="%.8g", lineterminator="\n")
+        return
+    if suffix == ".csv":
+        table = table.rename(columns=_as_text)
+        for position, dtype in enumerate(table.dtypes):
+            if not pd.api.types.is_numeric_dtype(dtype):
+                cells = [_as_text(value) for value in table.iloc[:, position]]
+                table.isetitem(position, pd.array(cells, dtype=object))
+    delimiter = "," if suffix == ".csv" else "\t"
+    table.to_csv(path, sep=delimiter, index=False, na_rep=missing, float_format="%.8g", lineterminator="\n")
+
+
+def _as_text(value: object) -> object:
+    return f"'{value}" if isinstance(value, str) and value.startswith(FORMULA_STARTS) else value
 
 
 def _write_workbook(table: pd.DataFrame, path: Path) -> None:
