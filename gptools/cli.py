@@ -4,6 +4,7 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -54,6 +55,7 @@ def run(
     from gptools.study import Study
     from gptools.study.config.layout import INDEX
     from gptools.study.run.runner import run_study
+    from gptools.study.scaffold import upgrade_notebooks
 
     with _plain_errors():
         if threading.current_thread() is threading.main_thread():
@@ -61,6 +63,8 @@ def run(
         overrides: dict[str, str | None] = {"output": str(output.absolute())} if output else {}
         overrides |= {"cluster.scheduler": scheduler, "cluster.slurm_jobs": None} if scheduler else {}
         opened = Study.open(study, overrides)
+        for note in upgrade_notebooks(opened.parameters):
+            typer.echo(note)
         failures = run_study(opened, traits=trait or (), stages=stages.replace(",", " ").split())
         typer.echo(f"Reports: {opened.output.resolve() / INDEX}")
         if failures:
@@ -70,15 +74,35 @@ def run(
 
 
 @app.command()
+def explore(
+    study: StudyFile,
+    stages: Annotated[str, typer.Option(help="Stages, separated by commas. Those that they need run too.")],
+    trait: Annotated[str | None, typer.Option(help="The study's first by default.")] = None,
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="An override; may be repeated.")
+    ] = None,
+) -> None:
+    """Run notebooks with overrides, as in JupyterLab. The results of `gptools run` stay as they are."""
+    from gptools.study.run.explore import explore_stages, read_overrides
+
+    with _plain_errors():
+        for line in explore_stages(study, trait, stages.replace(",", " ").split(), read_overrides(settings or [])):
+            typer.echo(line)
+
+
+@app.command()
 def check(study: StudyFile) -> None:
     """Show what was understood from each file. No model is run."""
     from gptools.study import Study
     from gptools.study.run.check import describe_study
+    from gptools.study.scaffold import check_notebooks, upgrade_notebooks
 
     with _plain_errors():
         faults: list[str] = []
-        for line in describe_study(Study.open(study), faults):
+        opened = Study.open(study)
+        for line in chain(upgrade_notebooks(opened.parameters), describe_study(opened, faults)):
             typer.echo(line)
+        check_notebooks(opened.parameters)
         if faults:
             raise InputError(f"These traits would fail: {examples(faults, most=10)}.")
         typer.echo("\nNo faults found.")
@@ -125,7 +149,8 @@ def predict(
             min_coverage=min_coverage,
             trust_coding=trust_coding,
         )
-        scoring.write_predictions(predictions, output)
+        for path in scoring.write_predictions(predictions, output):
+            typer.echo(f"An earlier file, which may hold your edits, is kept as {path}")
         table = predictions.table
         typer.echo(predictions.harmonised.describe())
         far = (

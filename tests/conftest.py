@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -44,8 +45,21 @@ def lines():
 
 
 @pytest.fixture(scope="session")
-def undisturbed(tmp_path_factory):
-    """The tables of a local run, up to the GWAS, that nothing went wrong in."""
+def first_run(tmp_path_factory):
+    """The folder of a study of one trait, after a local run up to the GWAS that nothing went wrong in."""
     study = write_study(tmp_path_factory.mktemp("undisturbed"), traits=["Yield"])
-    assert process("run", study, "--stages", "gwas").returncode == 0
-    return tables(study.parent / "out")
+    result = process("run", study, "--stages", "gwas")
+    assert result.returncode == 0, result.stdout
+    return study.parent
+
+
+@pytest.fixture(scope="session")
+def undisturbed(first_run):
+    """That run's tables."""
+    return tables(first_run / "out")
+
+
+@pytest.fixture
+def finished(first_run, tmp_path):
+    """The study file of a copy of that run, so that a test need not repeat its stages."""
+    return shutil.copytree(first_run, tmp_path, dirs_exist_ok=True) / "study.yaml"

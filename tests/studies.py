@@ -83,9 +83,11 @@ def all_ended(processes):
     return until(lambda: all(map(ended, processes)), 30)
 
 
-def edit_notebook(study, name, before_last_cell):
+def edit_notebook(study, name, code, *, first=False):
+    """Give the study its own notebook, with the code before the last cell, or before any work."""
     notebook = json.loads((ROOT / "notebooks" / name).read_text(encoding="utf-8"))
-    notebook["cells"][-1]["source"].insert(0, before_last_cell + "\n")
+    cells = [cell for cell in notebook["cells"] if cell["cell_type"] == "code"]
+    cells[1 if first else -1]["source"].insert(0, code + "\n")
     (study.parent / "notebooks").mkdir(exist_ok=True)
     (study.parent / "notebooks" / name).write_text(json.dumps(notebook))
 
@@ -99,7 +101,7 @@ if not os.path.exists({str(note)!r}):
     child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"])
     pathlib.Path({str(note)!r}).write_text(f"{{os.getpid()}} {{child.pid}}")
     time.sleep(600)"""
-    edit_notebook(study, "02_gwas.ipynb", stall)
+    edit_notebook(study, "02_gwas.ipynb", stall, first=True)
     return lambda: [psutil.Process(int(pid)) for pid in until(lambda: note.exists() and note.read_text().split())]
 
 

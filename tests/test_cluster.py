@@ -68,8 +68,8 @@ def test_a_finished_notebook_is_not_run_again_when_dask_repeats_its_task(tmp_pat
 
 
 @pytest.mark.parametrize("victim", ["run", "scheduler"])
-def test_workers_end_their_kernels_when_the_run_is_over(tmp_path, cluster, victim):
-    study = write_study(tmp_path, traits=["Yield"], cluster={"scheduler": cluster.address})
+def test_workers_end_their_kernels_when_the_run_is_over(finished, cluster, victim):
+    study = write_study(finished.parent, traits=["Yield"], cluster={"scheduler": cluster.address})
     stalled = stall_gwas_once(study)
     run = started(
         "run", study, "--stages", "gwas", env=os.environ | {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "5s"}
@@ -115,6 +115,14 @@ def test_slurm_jobs_are_submitted_and_cancelled(tmp_path, undisturbed):
     script = (tmp_path / "job.sh").read_text()
     assert all(part in script for part in ("--cpus-per-task=2", "--nthreads 1", "tls://127.0.0.1", "--qos=breeding"))
     assert all_ended([one for one in psutil.process_iter() if one.pid == int((tmp_path / "job").read_text())])
+
+
+@pytest.mark.parametrize(("folder", "home"), [("a\ntouch x", "home"), ("study", "a;touch x")])
+def test_no_path_breaks_out_of_the_slurm_script(tmp_path, monkeypatch, folder, home):
+    monkeypatch.setenv("HOME", str(tmp_path / home))
+    result = command("run", write_study(tmp_path / folder, cluster={"slurm_jobs": 1}))
+    assert (result.exit_code, "touch x" in result.output) == (1, True), result.output
+    assert "cannot" in result.output
 
 
 @pytest.mark.parametrize(

@@ -31,8 +31,8 @@ def assert_resumes(study, undisturbed):
         ("kernel", "SIGKILL", 1, "FAILED in gwas. The kernel died"),
     ],
 )
-def test_a_stopped_run_or_kernel(tmp_path, undisturbed, victim, blow, status, message):
-    study = write_study(tmp_path, traits=["Yield"])
+def test_a_stopped_run_or_kernel(tmp_path, finished, undisturbed, victim, blow, status, message):
+    study = finished
     stalled = stall_gwas_once(study)
     run = started("run", study, "--stages", "gwas", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     kernel, _ = stalled()
@@ -64,12 +64,12 @@ def test_an_interrupt_leaves_the_reports_of_later_traits_alone(tmp_path):
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="There is no full device to write to.")  # noqa: PTH110
-def test_a_full_disk_stops_the_run_in_the_middle_of_a_result(tmp_path, undisturbed):
-    study, full = write_study(tmp_path, traits=["Yield"]), tmp_path / "full"
+def test_a_full_disk_stops_the_run_in_the_middle_of_a_result(tmp_path, finished, undisturbed):
+    study, full = finished, tmp_path / "full"
     last_file = f"""
 import os, pathlib, types
 if os.path.exists({str(full)!r}):
-    stage.keep("first.tsv", result)
+    stage.keep("first.tsv", "text")
     stage.keep("last", types.SimpleNamespace(save=lambda path: pathlib.Path("/dev/full").write_text("x")))"""
     edit_notebook(study, "02_gwas.ipynb", last_file)
     full.touch()

@@ -174,7 +174,6 @@ def test_a_notebook_runs_under_plain_papermill_and_leaves_the_batch_run_alone(co
     assert result.returncode == 0, result.stdout
     assert (copied / "out/Yield/selected_markers.tsv").read_bytes() == before
     assert 0 < len((copied / "out/explore/Yield/select/selected_markers.tsv").read_bytes()) < len(before)
-    assert "First run 02_gwas.ipynb" in papermill("{gwas.n_pcs: 1}").stdout
 
 
 def test_the_formulas_notebook_needs_no_data(tmp_path):

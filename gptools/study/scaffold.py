@@ -1,17 +1,18 @@
-"""Start a study folder."""
+"""Start a study folder, and keep its notebooks up to date."""
 
 import os
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import yaml
 
 from gptools import io
-from gptools._util.errors import InputError
+from gptools._util.errors import InputError, examples
 from gptools._util.files import atomic, refuse_existing
-from gptools.study.config.parameters import described
-from gptools.study.config.stages import DEMO_STUDY, OWN_STUDY, STAGES, packaged
+from gptools.study.config.notebooks import OWN_STUDY, Notebook, upgrade_advice, upgrade_copy, write_copy
+from gptools.study.config.parameters import Parameters, described
+from gptools.study.config.stages import STAGES, packaged
 
 STUDY_FILE = Path(OWN_STUDY).name
 DEMO_SETTINGS = {"genotypes": "data/demo.vcf.gz", "phenotypes": "data/demo_phenotypes.csv", "groups": "family"}
@@ -21,7 +22,7 @@ def init_study(folder: Path, genotypes: Path | None = None, phenotypes: Path | N
     """Write a commented study file and editable notebooks; with no files given, the simulated demo too."""
     if (genotypes is None) != (phenotypes is None):
         raise InputError("Give both --genotypes and --phenotypes, or neither for the demo.")
-    copies = {folder / "notebooks" / spec.notebook: packaged("notebooks") / spec.notebook for spec in STAGES.values()}
+    copies = {folder / "notebooks" / spec.notebook: spec.built_in for spec in STAGES.values()}
     if genotypes and phenotypes:
         for path in [*io.genotype_files(genotypes), phenotypes]:
             if not path.is_file():
@@ -32,14 +33,36 @@ def init_study(folder: Path, genotypes: Path | None = None, phenotypes: Path | N
         copies |= {folder / "data" / path.name: path for path in packaged("data").iterdir() if path.is_file()}
     refuse_existing([folder / STUDY_FILE, *copies])
     for target, source in copies.items():
-        with atomic(target) as draft:
-            if source.suffix == ".ipynb":
-                draft.write_bytes(source.read_bytes().replace(DEMO_STUDY.encode(), OWN_STUDY.encode()))
-            else:
+        if source.suffix == ".ipynb":
+            write_copy(source, target)
+        else:
+            with atomic(target) as draft:
                 shutil.copyfile(source, draft)
     with atomic(folder / STUDY_FILE) as draft:
         draft.write_text(study_text(settings), encoding="utf-8")
     return folder / STUDY_FILE
+
+
+def upgrade_notebooks(parameters: Parameters) -> Iterator[str]:
+    """Bring the project's copies of the notebooks up to this version, and yield what to tell the user."""
+    for spec in STAGES.values():
+        path = parameters.notebooks / spec.notebook
+        try:
+            if path.is_file() and (note := upgrade_copy(spec.built_in, path)):
+                yield note
+        except (InputError, OSError) as error:  # It concerns one stage at most.
+            yield f"{path.name} is left as it is: {error}"
+
+
+def check_notebooks(parameters: Parameters) -> None:
+    """Refuse edited notebooks that cannot start."""
+    faults = []
+    for spec in STAGES.values():
+        path = spec.notebook_path(parameters)
+        if path != spec.built_in and (missing := list(Notebook.read(path).missing_imports())):
+            faults.append(f"{path} imports {examples(missing)}, which gptools does not have.{upgrade_advice(path)}")
+    if faults:
+        raise InputError("\n".join(faults))
 
 
 def study_text(settings: dict[str, str]) -> str:
@@ -55,7 +78,7 @@ def study_text(settings: dict[str, str]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _yaml(value: Any) -> str:
+def _yaml(value: object) -> str:
     return yaml.safe_dump([value], default_flow_style=True, allow_unicode=True, width=10_000).strip()[1:-1]
 
 

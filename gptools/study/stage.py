@@ -3,13 +3,16 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from html import escape
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
+from weakref import WeakSet
 
 import numpy as np
 import pandas as pd
 
 from gptools._util.errors import InputError
+from gptools._util.files import set_aside
 from gptools.genotypes import Genotypes
 from gptools.metrics import score
 from gptools.models.catalogue import comparison_models
@@ -19,20 +22,30 @@ from gptools.study.config.stages import STAGES, StageSpec, with_needs
 from gptools.study.inputs.study import Study
 from gptools.study.output import results
 from gptools.study.output.earlier import EarlierResults
+from gptools.study.output.exploration import Exploration, beside_baseline, start_exploring
 from gptools.study.output.findings import Findings
+from gptools.study.output.report import NOT_IN_REPORT
 from gptools.validation import Dataset
 
+if TYPE_CHECKING:
+    from IPython.display import DisplayHandle
+
 BATCH_VARIABLE = "GPTOOLS_BATCH"  # set by `gptools run` for its kernels
+_open_stages: WeakSet[Stage] = WeakSet()
 
 
 @dataclass(frozen=True, eq=False)
 class Stage:
+    """One notebook's work on one trait. `open_stage` makes it."""
+
     spec: StageSpec
     study: Study
     trait: str
     earlier: EarlierResults
-    fingerprint: str
-    answer: Any
+    basis: results.Basis
+    overrides: dict[str, Any]
+    """The notebook's own, without those that it inherits."""
+    answer: DisplayHandle | None
     """The place at the top of the notebook where its findings will stand."""
     outputs: dict[str, results.Output] = field(default_factory=dict)
 
@@ -85,43 +98,96 @@ class Stage:
 
     def finish(self, findings: Findings) -> None:
         """Write everything that was kept, all or nothing, and put the findings at the top of the notebook."""
+        from IPython.display import HTML, display
+
+        if self not in _open_stages:
+            raise InputError(
+                "`open_stage` failed above, so these results are from the parameters before. Nothing was saved. "
+                "Correct that fault, then run all cells again."
+            )
+        self.study.files.check_unchanged()
         place = results.batch_folder if _in_batch() else results.explore_folder
         folder = place(self.study, self.trait, self.spec.name)
-        former = results.Result.read(folder)
-        if results.visible_files(folder).items() - (former.written if former else {}).items():
-            raise InputError(f"{folder} holds files that were added or edited. Move them, then run this cell again.")
-        results.write_result(folder, self.fingerprint, self.earlier.by_stage, findings, self.outputs)
+        if not _in_batch() and results.has_users_files(folder):
+            print(f"The folder held files that were added or edited. It is kept as {set_aside(folder)}")
+        needs = self.earlier.by_stage
+        results.write_result(folder, self.outputs, findings, basis=self.basis, overrides=self.overrides, needs=needs)
         if self.answer:
             self.answer.update(findings)
         if not _in_batch():
+            if comparison := beside_baseline(self.study, self.trait, self.spec.name, findings):
+                display(HTML(comparison))
             print(f"Saved in {folder}")
 
 
 def open_stage(
     name: str, study: str | PathLike[str], trait: object = None, overrides: Mapping[str, Any] | None = None
 ) -> Stage:
-    """Start a notebook's work on one trait (by default the first). Outside `gptools run` it writes to explore/."""
+    """Start a notebook's work on one trait.
+
+    Outside `gptools run` the stage writes to explore/, and follows what was explored in the stages before it.
+
+    Parameters
+    ----------
+    name
+        The stage, such as "gwas".
+    study
+        The study file.
+    trait
+        By default the study's first.
+    overrides
+        Parameters in place of the study file's, such as `{"qc.min_maf": 0.05}`. With `"baseline": True` the stage
+        builds on the batch run, whatever was explored.
+
+    Returns
+    -------
+    Stage
+        The parameters, the earlier stages' results, and a place for the notebook's own.
+    """
+    from IPython import get_ipython
     from IPython.display import display
 
-    spec, opened = STAGES[name], Study.open(study, overrides)
-    trait = opened.records.traits[0] if trait is None else opened.records.trait_named(trait)
+    if not _in_batch() and (kernel := getattr(get_ipython(), "kernel", None)):
+        # After an error the kernel drops only the cells that have reached it, and Run All may still be sending.
+        kernel.stop_on_error_timeout = 0.5
+    earlier_stages = list(_open_stages)
+    _open_stages.clear()  # If this fails, the notebook's `stage` is still the former one, which must not be saved.
+
+    spec, start = STAGES[name], start_exploring(study, trait, overrides)
+    if _in_batch():
+        _take_batch_results(start, spec)
+    else:
+        start.take_needs(spec)
+    opened, trait = start.study, start.trait
     opened.records.check_trait(trait)
     if reason := opened.skip_reason(spec, trait):
         raise InputError(f'The {name} stage does not apply to "{trait}". {reason}')
-    needed = [need for need in with_needs(spec.needs) if not opened.skip_reason(need, trait)]
-    found = (
-        results.batch_results(opened, trait) if _in_batch() else results.results_for_exploring(opened, trait, needed)
-    )
-    if missing := [need for need in needed if need.name not in found]:
-        raise InputError(
-            f'No result of {" or ".join(need.name for need in missing)} for "{trait}" matches these files and '
-            f"parameters. First run {' and '.join(need.notebook for need in missing)} with the same overrides, or "
-            f"`gptools run {opened.path.name} --stages {','.join(need.name for need in missing)}`."
-        )
+    start.check_complete()
+    basis = results.basis_of(spec, opened, trait)
+
     pd.set_option("display.precision", 3, "display.max_colwidth", 120)
+    display(_heading(start), raw=True, metadata={NOT_IN_REPORT: True})
     answer = display(Findings(["The answer will stand here once the last cell has run."]), display_id=True)
-    earlier = EarlierResults(opened, {need.name: found[need.name] for need in needed})
-    return Stage(spec, opened, trait, earlier, results.fingerprint(spec, opened, trait), answer)
+    stage = Stage(spec, opened, trait, EarlierResults(opened, start.found), basis, start.own, answer)
+    _open_stages.update([*earlier_stages, stage])
+    return stage
+
+
+def _take_batch_results(start: Exploration, spec: StageSpec) -> None:
+    current = results.batch_results(start.study, start.trait)
+    for need in with_needs(spec.needs):
+        if need.name in current:
+            start.found[need.name] = current[need.name]
+        elif not start.study.skip_reason(need, start.trait):
+            raise InputError(f"What the {need.name} stage used changed while the study was running. Run it again.")
+
+
+def _heading(start: Exploration) -> dict[str, str]:
+    """The trait's name, and what the notebook builds on, as text and as HTML."""
+    title, notes = f"Trait: {start.trait}", start.notes()
+    paragraphs = "".join(f"<p>{escape(note)}</p>" for note in notes)
+    html = f'<div class="mathjax_ignore"><h3>{escape(title)}</h3>{paragraphs}</div>'
+    return {"text/plain": "\n".join([title, *notes]), "text/html": html}
 
 
 def _in_batch() -> bool:

@@ -10,6 +10,8 @@ INTERNAL = ".gptools"
 EXPLORE = "explore"
 INDEX = "index.html"
 REPORT = "report.html"
+OUT_OF_DATE = "OUT_OF_DATE.txt"
+RESULTS, LEDGER = "results", "written.json"  # Within INTERNAL
 ALL_TRAITS = ("predictions.tsv", "predictions.xlsx")
 
 _TAKEN = re.compile(rf"({EXPLORE}|index\.html|predictions\.\w+|(con|prn|aux|nul|com\d|lpt\d)(\..*)?)", re.IGNORECASE)

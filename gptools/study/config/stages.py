@@ -7,12 +7,12 @@ from pathlib import Path
 
 from gptools import io
 from gptools._util.errors import InputError
+from gptools.study.config.notebooks import Notebook
 from gptools.study.config.parameters import Parameters
 
 # These say what to run and where, or name files whose content is hashed instead.
 WHERE_TO_RUN = {"output", "notebooks", "memory", "cluster"}
 NOT_IN_RESULTS = WHERE_TO_RUN | {"traits", "index", "genotypes", "phenotypes", "map", "test_samples"}
-DEMO_STUDY, OWN_STUDY = "../params/demo.yaml", "../study.yaml"  # What the built-in notebooks open, and their copies
 
 
 @dataclass(frozen=True)
@@ -26,9 +26,14 @@ class StageSpec:
     not_for_classes: str | None = None
     """Why a class trait skips it."""
 
+    @property
+    def built_in(self) -> Path:
+        return packaged("notebooks") / self.notebook
+
     def notebook_path(self, parameters: Parameters) -> Path:
+        """The notebook to run: the project's own if its method was edited, and else the built-in one."""
         own = parameters.notebooks / self.notebook
-        return own if own.is_file() else packaged("notebooks") / self.notebook
+        return own if own.is_file() and not Notebook.read(own).has_built_in_method else self.built_in
 
     def input_files(self, parameters: Parameters, trait: str) -> list[Path]:
         """The files that its own section names."""

@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import re
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any
 
 import jinja2
 import pandas as pd
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from gptools.io.results import write_table
 from gptools.study.config import layout
@@ -21,10 +22,15 @@ from gptools.study.output import results
 from gptools.study.output.results import index_shelf, trait_shelf
 from gptools.study.output.scoring import across_traits
 
+NOT_IN_REPORT = "gptools_not_in_report"  # In the metadata of a cell's output
 JOINED_TABLES = ("metrics", "held_out")
 # A reader meets decisions before the diagnostics behind them.
 READING_ORDER = ("predict", "compare", "panel", "select", "regions", "gwas", "formulas", "preprocess")
-FIGURE_ORDER = ("Test accuracy", "Best new lines", "Heritability")
+FIGURE_ORDER = ("Predictive ability", "Correctly classified", "On the test set", "Best new lines", "Heritability")
+BANNER = b'<p class="failure" id="out-of-date">%b</p>\n'
+CHANGED = "Out of date: the files, parameters or software have changed since these results were made. Run it again."
+LEFT_OUT = "Out of date: this trait is no longer among the study's `traits`, so runs do not update its results."
+GONE = "Out of date: the phenotypes no longer have a trait of this name. These results are from an earlier run."
 
 TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("gptools.study.output"),
@@ -51,23 +57,33 @@ def publish_trait(study: Study, trait: str, failure: str, failed_notebooks: Iter
         return trait_shelf(study, trait).show(files)
 
 
-def publish_index(study: Study, just_run: Iterable[str], failures: Mapping[str, str]) -> None:
-    """List the study's traits and any others with results. Figures and links are only to what still holds."""
+def publish_index(study: Study, just_run: Iterable[str], failures: Mapping[str, str]) -> list[Path]:
+    """List the study's traits and any others with results, and mark what no longer holds.
+
+    Return the new names of any files that the user had edited.
+    """
+    listed = dict.fromkeys([*study.records.traits, *just_run])
     others = [name for name in study.records.columns if results.batch_folder(study, name).is_dir()]
     rows: list[dict[str, Any]] = []
     predicted = {}
-    for trait in dict.fromkeys([*study.records.traits, *just_run, *others]):
+    for trait in listed | dict.fromkeys(others):
         current, folder = results.batch_results(study, trait), study.folder_name(trait)
         shown = [spec for spec in STAGES.values() if (study.output / folder / "notebooks" / spec.notebook).is_file()]
         fresh = trait in failures or {spec.name for spec in shown} == set(current)
         linked = fresh and (study.output / folder / layout.REPORT).is_file()
-        note = _without_folders(study, failures.get(trait)) or (
-            "" if linked else "Out of date: run it again." if shown else "Not run yet."
-        )
+        warning = LEFT_OUT if trait not in listed else "" if fresh else CHANGED
+        _mark(study, folder, warning)
+        note = _without_folders(study, failures.get(trait)) or warning or ("" if linked else "Not run yet.")
         figures = _figures(current) if linked else {}
         if "predict" in current:
             predicted[trait] = current["predict"]
         rows.append({"trait": trait, "folder": folder if linked else None, "figures": figures, "note": note})
+    known = [results.batch_folder(study, name) for name in others]
+    for ledger in sorted((study.internal / layout.RESULTS).glob(f"*/{layout.LEDGER}")):
+        folder = ledger.parent.name
+        if (study.output / folder).is_dir() and not any(map(ledger.parent.samefile, known)):
+            _mark(study, folder, GONE)
+            rows.append({"trait": folder, "folder": None, "figures": {}, "note": GONE})
     columns = _in_order({label: "" for row in rows for label in row["figures"]})
     weights, files, leaders = study.parameters.index, dict[str, Path | bytes](), None
     with tempfile.TemporaryDirectory() as scratch:
@@ -84,7 +100,21 @@ def publish_index(study: Study, just_run: Iterable[str], failures: Mapping[str, 
             "awaited": [name for name in weights if name not in predicted],
         }
         page = TEMPLATES.get_template("index.html").render(study=study.path.stem, rows=rows, columns=columns, **facts)
-        index_shelf(study).show(files | {layout.INDEX: page.encode()})
+        return index_shelf(study).show(files | {layout.INDEX: page.encode()})
+
+
+def _mark(study: Study, folder: str, warning: str) -> None:
+    """Put a warning into a trait's folder and at the top of its report, or with an empty one take it away."""
+    shelf = results.folder_shelf(study, folder)
+    note = shelf.folder / layout.OUT_OF_DATE
+    if not (shelf.folder.is_dir() and shelf.ledger.exists()) or not (warning or shelf.holds(note)):
+        return
+    files = {note.name: f"{warning}\n".encode()} if warning else {}
+    if shelf.is_untouched(layout.REPORT):
+        page = re.sub(BANNER % b".*", b"", (shelf.folder / layout.REPORT).read_bytes(), count=1)
+        banner = BANNER % escape(warning).encode() if warning else b""
+        files[layout.REPORT] = page.replace(b"<body>\n", b"<body>\n" + banner, 1)
+    shelf.change(files, removed={note.name} - files.keys())
 
 
 def _without_folders(study: Study, message: str | None) -> str | None:
@@ -156,6 +186,8 @@ def _blocks(cells: list[dict[str, Any]]) -> Iterator[tuple[str, str]]:
         }:
             yield "code", source
             for output in cell["outputs"]:
+                if output.get("metadata", {}).get(NOT_IN_REPORT):
+                    continue
                 data = {kind: "".join(part) for kind, part in output.get("data", {}).items() if "json" not in kind}
                 if "text/html" in data:
                     yield "html", Markup(data["text/html"])

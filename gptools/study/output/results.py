@@ -1,24 +1,25 @@
 """What a finished stage leaves on disk, and whether it still holds."""
 
-import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
 import pandas as pd
+from pydantic import TypeAdapter, ValidationError
 
 from gptools._util.errors import InputError
-from gptools._util.files import atomic, digest, sha256
+from gptools._util.files import atomic, digest, read_record, sha256, write_record
 from gptools.io.results import write_table
 from gptools.study.config import layout
-from gptools.study.config.stages import DEMO_STUDY, NOT_IN_RESULTS, OWN_STUDY, STAGES, StageSpec
-from gptools.study.inputs.fingerprints import code_digest
+from gptools.study.config.notebooks import Notebook
+from gptools.study.config.stages import NOT_IN_RESULTS, STAGES, StageSpec
+from gptools.study.inputs.fingerprints import code_digest, folder_hashes
 from gptools.study.inputs.study import Study
 from gptools.study.output.findings import Findings
 from gptools.study.output.publish import Shelf
 
-RECORD, TABLES, EXECUTED = ".stage.json", ".tables", ".executed.ipynb"
+RECORD, TABLES, EXECUTED, RAN = ".stage.json", ".tables", ".executed.ipynb", ".ran.json"
 
 
 class Saveable(Protocol):
@@ -26,6 +27,8 @@ class Saveable(Protocol):
 
 
 type Output = pd.DataFrame | str | Saveable
+type Basis = dict[str, str]
+"""All that a result is made from: the text of each parameter, and the hash of each file and of the code."""
 
 
 @dataclass(frozen=True)
@@ -33,44 +36,68 @@ class Result:
     """A folder of files for the user, with hidden ones beside them: a record, exact tables and the notebook."""
 
     folder: Path
-    fingerprint: str
+    basis: Basis
+    overrides: dict[str, Any]
+    """Those that its own notebook was given."""
     needs: dict[str, str]
     """The identity of each earlier result that it was made from."""
-    identity: str
     findings: Findings
-    written: dict[str, str]
-    """The hashes of the files for the user, by their path within the trait's folder."""
+    files: dict[str, str]
+    """The hash of each file, by its path within the folder."""
 
     @classmethod
     def read(cls, folder: Path) -> Result | None:
+        """None if there is no result, or its record is damaged."""
         # Listing the parent makes a network file system notice what another machine has just written.
-        record = folder in folder.parent.glob("*") and _read_json(folder / RECORD)
-        if not record:
+        record = folder in folder.parent.glob("*") and read_record(folder / RECORD)
+        try:
+            return _RESULT.validate_python(record | {"folder": folder}) if record else None
+        except ValidationError:
             return None
-        return cls(folder, **record | {"findings": Findings(**record["findings"])})
+
+    @property
+    def identity(self) -> str:
+        return digest(self.basis, self.files)
+
+    @property
+    def written(self) -> dict[str, str]:
+        """The hashes of the files for the user."""
+        return _visible(self.files)
+
+    def is_whole(self, study: Study, within: str = "") -> bool:
+        """Whether its files, or those in one subfolder, are as they were written."""
+        found = folder_hashes(self.folder, study.files.hash_notes)
+        return all(found.get(name) == value for name, value in self.files.items() if name.startswith(within))
 
     def has_table(self, name: str) -> bool:
-        return (self.folder / TABLES / name).is_file()
+        return f"{TABLES}/{name}" in self.files
 
     def table(self, name: str, columns: list[str] | None = None) -> pd.DataFrame:
         return pd.read_parquet(self.folder / TABLES / name, columns=columns)
 
 
-def _read_json(path: Path) -> Any:
-    """None if it is not there. Another stage of the run may remove its stale result at any moment."""
-    try:
-        return json.loads(path.read_bytes())
-    except FileNotFoundError:
-        return None
+_RESULT = TypeAdapter(Result)
 
 
-def visible_files(folder: Path) -> dict[str, str]:
-    paths = [path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.is_file()]
-    return {path.as_posix(): sha256(folder / path) for path in paths if not any(part[0] == "." for part in path.parts)}
+def _visible(hashes: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in hashes.items() if "/." not in f"/{name}"}
+
+
+def has_users_files(folder: Path) -> bool:
+    """Whether a result's folder holds anything that was added or edited, or that no record accounts for."""
+    record = read_record(folder / RECORD) or {}
+    known = record.get("files") or record.get("written")  # The second is its name in 0.1.0.
+    return bool(_visible(folder_hashes(folder)).items() - (known if isinstance(known, dict) else {}).items())
 
 
 def write_result(
-    folder: Path, fingerprint: str, needs: Mapping[str, Result], findings: Findings, outputs: Mapping[str, Any]
+    folder: Path,
+    outputs: Mapping[str, Output],
+    findings: Findings,
+    *,
+    basis: Basis,
+    overrides: Mapping[str, Any],
+    needs: Mapping[str, Result],
 ) -> None:
     """Replace `folder`. Tables are kept exactly for later stages; a name with a suffix is also a file for the user."""
     with atomic(folder) as draft:
@@ -85,80 +112,100 @@ def write_result(
                 path.write_text(value, encoding="utf-8", newline="\n")
             else:
                 value.save(path)
-        content = [(path.name, sha256(path)) for path in sorted(draft.rglob("*")) if path.is_file()]
         record = {
-            "fingerprint": fingerprint,
+            "basis": basis,
+            "overrides": overrides,
             "needs": {name: result.identity for name, result in needs.items()},
-            "identity": digest(fingerprint, content),
             "findings": asdict(findings),
-            "written": visible_files(draft),
+            "files": folder_hashes(draft),
         }
-        (draft / RECORD).write_text(json.dumps(record), encoding="utf-8")
+        write_record(draft / RECORD, record)
+
+
+def record_run(result: Result, executed: Path, method: str) -> None:
+    """Keep the notebook that made a result, once it has run to its end. `method` is the digest of its cells."""
+    with atomic(result.folder / EXECUTED) as draft:
+        draft.write_bytes(executed.read_bytes())
+    write_record(result.folder / RAN, {"method": method, "executed": sha256(executed)})
 
 
 def batch_folder(study: Study, trait: str, stage: str = "") -> Path:
-    return study.internal / "results" / study.folder_name(trait) / stage
+    return study.internal / layout.RESULTS / study.folder_name(trait) / stage
 
 
 def trait_shelf(study: Study, trait: str) -> Shelf:
-    return Shelf(study.output / study.folder_name(trait), batch_folder(study, trait) / "written.json")
+    return folder_shelf(study, study.folder_name(trait))
+
+
+def folder_shelf(study: Study, folder: str) -> Shelf:
+    return Shelf(study.output / folder, study.internal / layout.RESULTS / folder / layout.LEDGER)
 
 
 def index_shelf(study: Study) -> Shelf:
-    return Shelf(study.output, study.internal / "written.json")
+    return Shelf(study.output, study.internal / layout.LEDGER)
 
 
-def explore_folder(study: Study, trait: str, stage: str) -> Path:
+def explore_folder(study: Study, trait: str, stage: str = "") -> Path:
     return study.output / layout.EXPLORE / study.folder_name(trait) / stage
 
 
-def notebook_digest(path: Path) -> str:
-    """A digest of what a notebook's cells say, as built in or as `init` copies it. Its outputs do not count."""
+def dotted(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Settings with their sections spelled out, as in `qc.min_maf`."""
+    sections = {spec.section for spec in STAGES.values()} | {"cluster"}
+    for name, value in values.items():
+        if name in sections and isinstance(value, Mapping):
+            yield from ((f"{name}.{inner}", setting) for inner, setting in value.items())
+        else:
+            yield name, value
+
+
+def basis_of(spec: StageSpec, study: Study, trait: str) -> Basis:
+    """The inputs, parameters and code behind a stage's result."""
+    others = {other.section for other in STAGES.values()} - {spec.section}
+    settings = dotted(study.parameters.model_dump(exclude=NOT_IN_RESULTS | others))
+    files = study.files.hashes([*study.files.common_paths, *spec.input_files(study.parameters, trait)])
+    return (
+        {f"`{name}`": _text(value) for name, value in settings}
+        | {f"the file {name}": value for name, value in files.items()}
+        | {"the trait": trait, "gptools or a library": code_digest()}
+    )
+
+
+def _text(value: object) -> str:
+    if isinstance(value, Path):
+        return "a file"  # Its content counts, not its place.
+    return repr(dict(sorted(value.items())) if isinstance(value, dict) else value)
+
+
+def differences(result: Result, spec: StageSpec, study: Study, trait: str, earlier: Mapping[str, Result]) -> list[str]:
+    """Why a result is not what today's inputs, parameters and code, and these earlier results, would give."""
     try:
-        cells = [(cell["cell_type"], "".join(cell["source"])) for cell in json.loads(path.read_bytes())["cells"]]
-    except ValueError, LookupError, TypeError:
-        raise InputError(f"{path} is not a whole notebook. Restore it, or delete it to use the built-in one.") from None
-    return digest([(kind, source.replace(DEMO_STUDY, OWN_STUDY)) for kind, source in cells])
-
-
-def fingerprint(spec: StageSpec, study: Study, trait: str) -> str:
-    """A digest of the inputs, parameters and code behind a stage's result."""
-    sections = {other.section for other in STAGES.values()}
-    common = study.parameters.model_dump(exclude=NOT_IN_RESULTS | sections)
-    own = study.parameters.model_dump()[spec.section]
-    own = {name: True if isinstance(value, Path) else value for name, value in own.items()}
-    own_files = study.files.hashes(spec.input_files(study.parameters, trait))
-    return digest(trait, common, own, study.files.common_hashes, own_files, code_digest())
-
-
-def is_current(result: Result, spec: StageSpec, study: Study, trait: str, earlier: Mapping[str, Result]) -> bool:
-    """Whether the result was made from today's inputs, parameters and code, and from these earlier results."""
-    same_needs = all(name in earlier and earlier[name].identity == made for name, made in result.needs.items())
-    try:
-        return same_needs and result.fingerprint == fingerprint(spec, study, trait)
-    except InputError:  # A file that it was made from is gone.
-        return False
+        was, now = result.basis, basis_of(spec, study, trait)
+    except InputError:
+        return ["a file that it was made from is gone"]
+    changes = [
+        f"{name} was {was[name]} and is now {now[name]}"
+        if name.startswith("`") and name in was and name in now
+        else f"{name} has changed"
+        for name in was | now
+        if was.get(name) != now.get(name)
+    ]
+    return changes or [
+        f"it was made from another result of {name}"
+        for name, identity in result.needs.items()
+        if name not in earlier or earlier[name].identity != identity
+    ]
 
 
 def batch_results(study: Study, trait: str) -> dict[str, Result]:
-    """The results of `gptools run` that still hold, and whose notebooks ran to their end and are unchanged."""
+    """The results of `gptools run` that are whole and still hold, and whose notebooks ran to their end."""
     current: dict[str, Result] = {}
     for name, spec in STAGES.items():
         result = Result.read(batch_folder(study, trait, name))
-        if result and is_current(result, spec, study, trait, current):
-            ran = _read_json(result.folder / EXECUTED)
-            if ran and ran["metadata"]["gptools"]["source"] == notebook_digest(spec.notebook_path(study.parameters)):
+        if result and not differences(result, spec, study, trait, current) and result.is_whole(study):
+            ran = read_record(result.folder / RAN) or {}
+            method = Notebook.read(spec.notebook_path(study.parameters)).method
+            executed = folder_hashes(result.folder, study.files.hash_notes).get(EXECUTED)
+            if ran == {"method": method, "executed": executed}:
                 current[name] = result
-    return current
-
-
-def results_for_exploring(study: Study, trait: str, stages: list[StageSpec]) -> dict[str, Result]:
-    """For each stage, what was last explored if that still holds, and otherwise the batch run's result."""
-    current: dict[str, Result] = {}
-    for spec in stages:
-        for folder in (explore_folder(study, trait, spec.name), batch_folder(study, trait, spec.name)):
-            result = Result.read(folder)
-            if result and is_current(result, spec, study, trait, current):
-                current[spec.name] = result
-                break
     return current

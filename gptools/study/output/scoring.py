@@ -1,5 +1,6 @@
 """Score a genotype file with a saved model, and join the traits' predictions into one table."""
 
+import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,9 +9,9 @@ import pandas as pd
 
 from gptools import io
 from gptools._util.errors import InputError
-from gptools._util.files import atomic
 from gptools.io.results import write_table
 from gptools.prediction import Predictions, Predictor, selection_index
+from gptools.study.output.publish import Shelf
 from gptools.study.output.results import Result
 
 
@@ -36,25 +37,33 @@ def audit_path(output: Path) -> Path:
     return output.with_name(f"{output.stem}.audit.tsv")
 
 
+def _shelf(output: Path) -> Shelf:
+    return Shelf(output.parent, output.with_name(f".{output.stem}.gptools.json"))
+
+
 def check_replaceable(output: Path) -> None:
-    """Only earlier predictions and their audit may be replaced, and they are known by their headers."""
-    for path, start, within in (
-        (output, ["sample", "prediction"], "called"),
-        (audit_path(output), ["marker"], "action"),
-    ):
-        if path.exists():
-            try:
-                header = list(io.read_table(path).columns)
-            except InputError:
-                header = []
-            if header[: len(start)] != start or header[-1] != within:
-                raise InputError(f"{path} exists and is not as `gptools predict` writes it. Choose another name.")
+    """Refuse to write over predictions that were edited, or over any other file."""
+    shelf = _shelf(output)
+    for path, start, last in ((output, ["sample", "prediction"], "called"), (audit_path(output), ["marker"], "action")):
+        if not path.exists() or shelf.is_untouched(path.name):
+            continue
+        if shelf.holds(path):
+            raise InputError(f"{path} was edited since gptools wrote it. Move it, or choose another name.")
+        try:
+            header = list(io.read_table(path).columns)
+        except InputError:
+            header = []
+        if header[: len(start)] != start or header[-1] != last:
+            raise InputError(f"{path} exists and is not as `gptools predict` writes it. Choose another name.")
 
 
-def write_predictions(predictions: Predictions, output: Path) -> None:
-    for table, path in ((predictions.table, output), (predictions.harmonised.audit, audit_path(output))):
-        with atomic(path) as draft:
-            write_table(table, draft)
+def write_predictions(predictions: Predictions, output: Path) -> list[Path]:
+    """Write the table and its audit. Return the new names of earlier ones that were not known to be untouched."""
+    tables = {output.name: predictions.table, audit_path(output).name: predictions.harmonised.audit}
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, table in tables.items():
+            write_table(table, Path(scratch, name))
+        return _shelf(output).change({name: Path(scratch, name) for name in tables})
 
 
 def across_traits(results: Mapping[str, Result], weights: Mapping[str, float]) -> pd.DataFrame:

@@ -1,11 +1,12 @@
 """Run notebooks on Dask workers that share the study's file system. Dask gives a dead worker's job to another."""
 
 import math
+import re
 import shlex
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +19,6 @@ from gptools._util.errors import InputError
 from gptools.study.config.parameters import Cluster
 from gptools.study.inputs.fingerprints import code_digest
 from gptools.study.run.execute import Job, Kernel, NotebookError
-from gptools.study.run.machines import Machines
 from gptools.study.run.memory import GB, Plan, Workload
 
 WORKER_BYTES = GB / 2  # The Dask worker itself, beside its kernel
@@ -26,7 +26,8 @@ MARGIN = 1.25  # Over the estimate: SLURM ends a job that takes more than it ask
 
 
 @contextmanager
-def dask_workers(workload: Workload) -> Iterator[Machines]:
+def dask_workers(workload: Workload) -> Iterator[tuple[Plan, Callable[[Job], _Submitted]]]:
+    """Yield the plan for the study's cluster, and the function that starts a job there."""
     study = workload.study
     settings, stated = study.parameters.cluster, (study.parameters.memory or 0) * GB
     cores, waiting = workload.fitting_cores(settings.cores, stated or math.inf), "Waiting for a Dask worker."
@@ -49,7 +50,7 @@ def dask_workers(workload: Workload) -> Iterator[Machines]:
                 return _Submitted(client.submit(_run, job, code_digest(), pure=False))
 
         slots = len(workload.traits) * len(workload.specs)  # The scheduler queues what its workers have no room for.
-        yield Machines(Plan(slots, slots * cores, cores, side_by_side=True, share_kernels=False), submit)
+        yield Plan(slots, slots * cores, cores, side_by_side=True, share_kernels=False), submit
 
 
 @dataclass(frozen=True)
@@ -85,11 +86,17 @@ def _run(job: Job, code: str) -> None:
     if (done := job.executed.with_suffix(".done")).exists():  # Dask repeats a finished task whose worker then dies.
         return
     worker, kernel, over = distributed.get_worker(), Kernel(), threading.Event()
-    task = worker.state.tasks[worker.get_current_task()]
+    key, client = worker.get_current_task(), distributed.get_client()
+
+    def is_wanted() -> bool:
+        try:
+            return key in client.processing([worker.address])[worker.address]
+        except Exception:  # A passing fault of the network should not cost hours of work.
+            return client.status == "running"
 
     def watch() -> None:
-        while not over.wait(0.2):
-            if task.state == "cancelled":
+        while not over.wait(1):
+            if not is_wanted():
                 kernel.kill()
 
     threading.Thread(target=watch, daemon=True).start()
@@ -116,6 +123,15 @@ def _slurm_cluster(settings: Cluster, cores: int, memory: float, logs: Path) -> 
         """The site's setting, which an argument would replace."""
         return dask.config.get(f"jobqueue.slurm.{name}")
 
+    keys = str(own("shared-temp-directory") or Path.home())  # They lie there while it runs.
+    # Both become part of the job's script. A line of #SBATCH cannot quote a line break.
+    if not str(logs).isprintable():
+        raise InputError(f"SLURM cannot take the control character in {str(logs)!r}. Choose another --output.")
+    if re.search(r"[^\w@%+=:,./-]", keys):  # dask-jobqueue does not quote it.
+        raise InputError(
+            f"A SLURM job cannot be given the folder {keys!r} for its keys. Set Dask's "
+            "`jobqueue.slurm.shared-temp-directory` to one without blanks or special characters."
+        )
     logs.mkdir(exist_ok=True)
     log_file = shlex.quote(f"{str(logs).replace('%', '%%')}/%j.log")
     with SLURMCluster(
@@ -131,7 +147,7 @@ def _slurm_cluster(settings: Cluster, cores: int, memory: float, logs: Path) -> 
         python=shlex.quote(sys.executable),
         worker_extra_args=["--no-dashboard", *(own("worker-extra-args") or ())],
         security=True,
-        shared_temp_directory=own("shared-temp-directory") or Path.home(),  # For the keys, while it runs
+        shared_temp_directory=keys,
         scheduler_options={"dashboard": False, "dashboard_address": "127.0.0.1:0", **own("scheduler-options")},
     ) as cluster:
         _check_job(cluster.job_script())

@@ -1,12 +1,14 @@
 """Run a notebook through papermill, in a kernel of this very interpreter."""
 
+import asyncio
 import json
 import logging
 import os
 import signal
-import subprocess
 import sys
-from contextlib import suppress
+import tempfile
+import threading
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,8 +19,11 @@ from jupyter_core.utils import run_sync
 
 from gptools._util.errors import InputError
 from gptools._util.files import remove
+from gptools.study.config.notebooks import Notebook
 
 logging.getLogger("papermill").setLevel(logging.CRITICAL)
+
+KERNEL_OPTIONS = ["-f", "{connection_file}", "--log-level=CRITICAL", "--HistoryManager.hist_file=:memory:"]
 
 
 class NotebookError(Exception):
@@ -31,77 +36,68 @@ class Job:
 
     source: Path
     executed: Path
-    result: Path
-    """The folder that the notebook will write."""
+    result: Path | None
+    """The folder that the notebook will write, if it is to be removed first."""
     parameters: dict[str, Any]
     environment: dict[str, str]
     shares_kernel: bool
     """Whether it may follow, and be followed by, other notebooks in one kernel."""
 
 
-class _Manager(AsyncKernelManager):
-    def __init__(self) -> None:
-        # With no folders to search, a stray "python3" kernelspec cannot take this interpreter's place.
-        super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
-        self.clients: list[Any] = []
-
-    def format_kernel_cmd(self, extra_arguments: list[str] | None = None) -> list[str]:
-        options = ["--log-level=CRITICAL", "--HistoryManager.hist_file=:memory:"]
-        return [sys.executable, "-P", "-m", "gptools.study.run.kernel", "-f", self.connection_file, *options]
-
-    def client(self, **settings: Any) -> Any:
-        self.clients.append(super().client(**settings))  # papermill leaves open those of a kernel that it is lent.
-        return self.clients[-1]
-
-
 class Kernel:
     """Runs jobs one after another, for one thread."""
 
     def __init__(self) -> None:
-        self._manager: _Manager | None = None
+        self._manager: AsyncKernelManager | None = None
+        self._resources, self._lock = ExitStack(), threading.Lock()
 
     def run(self, job: Job) -> None:
-        _check_parameters_cell(job.source)
-        remove(job.result)
+        if not Notebook.read(job.source).has_parameters:  # papermill would put its own first, and they would lose.
+            raise InputError(
+                f'{job.source} has no cell tagged "parameters". Tag the one that sets study, trait and overrides.'
+            )
+        if job.result:
+            remove(job.result)
         keep = False
         try:
             self._execute(job, self._ready(job))
             keep = job.shares_kernel
         finally:
-            while self._manager and self._manager.clients:
-                self._manager.clients.pop().stop_channels()
             if not keep:
                 self.close()
 
     def kill(self) -> None:
         """End the kernel, and what it started, at once; `run` then fails. Safe from any thread."""
-        if process := self._process():
-            with suppress(OSError):
-                os.killpg(process.pid, signal.SIGKILL) if hasattr(os, "killpg") else process.kill()
+        with self._lock, suppress(OSError):
+            if self._manager and self._manager.has_kernel:
+                asyncio.run(self._manager.signal_kernel(getattr(signal, "SIGKILL", signal.SIGTERM)))
 
     def close(self) -> None:
-        self.kill()
-        if process := self._process():
-            process.communicate()
-        if self._manager:
-            run_sync(self._manager.cleanup_resources)()
-        self._manager = None
+        with self._lock, self._resources:
+            manager, self._manager = self._manager, None
+            if manager and manager.has_kernel:
+                run_sync(manager.shutdown_kernel)(now=True)
 
-    def _process(self) -> subprocess.Popen[bytes] | None:
-        return getattr(getattr(self._manager, "provisioner", None), "process", None)
-
-    def _ready(self, job: Job) -> _Manager:
+    def _ready(self, job: Job) -> AsyncKernelManager:
         if self._manager and job.shares_kernel and self._renewed(self._manager, job):
             return self._manager
         self.close()
-        # Dask sets this for its workers. It would make every array of some megabytes start with page faults.
-        inherited = {name: value for name, value in os.environ.items() if name != "MALLOC_TRIM_THRESHOLD_"}
-        self._manager = _Manager()
-        start = run_sync(self._manager.start_kernel)
-        start(env=inherited | job.environment, cwd=str(job.source.parent), stdin=subprocess.PIPE)
-        return self._manager
+        # With only this folder to search, a stray "python3" kernelspec cannot take this interpreter's place.
+        with tempfile.TemporaryDirectory() as folder:
+            command = [sys.executable, "-P", "-m", "gptools.study.run.kernel", *KERNEL_OPTIONS]
+            Path(folder, "python3").mkdir()
+            Path(folder, "python3/kernel.json").write_text(json.dumps({"argv": command, "language": "python"}))
+            specs = KernelSpecManager(kernel_dirs=[folder])
+            manager = AsyncKernelManager(kernel_name="python3", kernel_spec_manager=specs)
+            lifeline, own_end = os.pipe()  # The kernel ends when our end closes, even if we are killed.
+            for end in (lifeline, own_end):
+                self._resources.callback(os.close, end)
+            start = run_sync(manager.start_kernel)
+            start(env=os.environ | job.environment, cwd=str(job.source.parent), stdin=lifeline)
+        self._manager = manager
+        return manager
 
-    def _renewed(self, manager: _Manager, job: Job) -> bool:
+    def _renewed(self, manager: AsyncKernelManager, job: Job) -> bool:
         if not run_sync(manager.is_alive)():
             return False
         client = manager.blocking_client()
@@ -114,14 +110,18 @@ class Kernel:
         finally:
             client.stop_channels()
 
-    def _execute(self, job: Job, manager: _Manager) -> None:
+    def _execute(self, job: Job, manager: AsyncKernelManager) -> None:
         import papermill
 
+        from gptools.study.run.engine import ENGINE
+
+        # papermill formats the paths.
+        source, executed = (str(path).replace("{", "{{").replace("}", "}}") for path in (job.source, job.executed))
         try:
             papermill.execute_notebook(
-                *(
-                    str(path).replace("{", "{{").replace("}", "}}") for path in (job.source, job.executed)
-                ),  # It formats.
+                source,
+                executed,
+                engine_name=ENGINE,
                 parameters=dict(job.parameters),
                 kernel_name="python3",
                 language="python",
@@ -135,10 +135,3 @@ class Kernel:
             raise NotebookError(error.evalue if own else f"{error.ename}: {error.evalue}") from None
         except RuntimeError:  # What both nbclient and jupyter_client raise when the kernel is gone.
             raise NotebookError("The kernel died, most often for lack of memory. Set `memory` lower.") from None
-
-
-def _check_parameters_cell(source: Path) -> None:
-    """Without that cell papermill would put the study and trait first, and the notebook's own would win."""
-    cells = json.loads(source.read_bytes())["cells"]
-    if not any("parameters" in cell.get("metadata", {}).get("tags", ()) for cell in cells):
-        raise InputError(f'{source} has no cell tagged "parameters". Tag the one that sets study, trait and overrides.')

@@ -30,6 +30,6 @@ if __name__ == "__main__":
 
     gc.set_threshold(20_000)  # Imports and compilers make objects by the million.
 
-    from ipykernel.kernelapp import launch_new_instance
+    from ipykernel.kernelapp import IPKernelApp
 
-    launch_new_instance()
+    IPKernelApp.launch_instance()

@@ -3,10 +3,10 @@
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
-from typing import Any
+from typing import Protocol
 
 from gptools._util.errors import InputError, examples
 from gptools._util.parallel import cores
@@ -14,17 +14,25 @@ from gptools.study.run.execute import Job, Kernel
 from gptools.study.run.memory import Plan, Workload
 
 
+class Pending(Protocol):
+    def done(self) -> bool: ...
+
+    def result(self) -> None: ...
+
+
 @dataclass(frozen=True)
 class Machines:
     plan: Plan
-    submit: Callable[[Job], Any]
-    """Starts a job, and gives a future with `done` and `result`."""
+    submit: Callable[[Job], Pending]
 
 
-def machines(workload: Workload) -> AbstractContextManager[Machines]:
+@contextmanager
+def machines(workload: Workload) -> Iterator[Machines]:
     """Work that cannot fit is refused here. On leaving, whatever still runs is ended."""
     if not workload.study.parameters.cluster.wanted:
-        return _this_machine(workload.local_plan(cores()))
+        with _this_machine(workload.local_plan(cores())) as available:
+            yield available
+        return
     needed = [
         "distributed",
         *(["dask_jobqueue", "cryptography"] if workload.study.parameters.cluster.slurm_jobs else []),
@@ -33,7 +41,8 @@ def machines(workload: Workload) -> AbstractContextManager[Machines]:
         raise InputError(f"This cluster needs {examples(missing)}. Install gptools with its extra `cluster`.")
     from gptools.study.run.cluster import dask_workers
 
-    return dask_workers(workload)
+    with dask_workers(workload) as (plan, submit):
+        yield Machines(plan, submit)
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """Run a study's notebooks for each trait, skipping what has not changed."""
 
 import errno
-import json
 import os
 import sys
 import time
@@ -9,24 +8,24 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 from tqdm import tqdm
 
 from gptools._util.errors import InputError
-from gptools._util.files import atomic, remove, remove_drafts
+from gptools._util.files import remove, remove_drafts
 from gptools._util.parallel import CORES_VARIABLE
 from gptools._util.progress import RELAY_VARIABLE
 from gptools.genotypes.calls import SCRATCH_VARIABLE
 from gptools.study.config import layout
-from gptools.study.config.stages import STAGES, StageSpec, packaged, with_needs
+from gptools.study.config.notebooks import Notebook, upgrade_advice
+from gptools.study.config.stages import STAGES, StageSpec, with_needs
 from gptools.study.inputs.study import Study
 from gptools.study.output import report, results
 from gptools.study.run.check import check_stage_files, refuse_results_as_inputs
 from gptools.study.run.estimate import time_notice
 from gptools.study.run.execute import Job, NotebookError
-from gptools.study.run.machines import Machines, machines
+from gptools.study.run.machines import Machines, Pending, machines
 from gptools.study.run.memory import Workload
 from gptools.study.stage import BATCH_VARIABLE
 
@@ -44,10 +43,7 @@ def run_study(study: Study, *, traits: Iterable[str] = (), stages: Iterable[str]
         run = _Run(study, [_Trait(name, list(specs)) for name in chosen], scratch)
         try:
             with machines(Workload(study, specs, chosen)) as available:
-                _ = (
-                    study.records.traits,
-                    study.samples.split,
-                )  # Settled once, before any trait: a fault in them stops all.
+                _ = study.samples.split  # Settled once, before any trait: a fault in it stops all.
                 refuse_results_as_inputs(study, chosen)
                 if study.parameters.model_settings == "paper":
                     print(time_notice(study, len(chosen), [spec.name for spec in specs]), flush=True)
@@ -94,8 +90,9 @@ class _Task:
     trait: _Trait
     spec: StageSpec
     job: Job
-    source_digest: str
-    future: Any
+    method: str
+    """The digest of its notebook's cells."""
+    future: Pending
     started: float
 
 
@@ -130,7 +127,12 @@ class _Run:
             for trait in [one for one in self.unfinished if one.started]:
                 trait.causes = {"": self.stopped_by or INTERRUPTED}
                 self._conclude(trait)
-            report.publish_index(self.study, self.names, self.failures)
+            for path in report.publish_index(self.study, self.names, self.failures):
+                self._say(f"A file that may hold your edits is kept as {path}")
+            try:
+                self.study.files.check_unchanged()
+            except InputError as error:
+                self._say(f"{error} The reports are of the file as it was before.")
 
     def _start(self, available: Machines) -> None:
         plan, ready = available.plan, list[tuple[_Trait, StageSpec]]()
@@ -179,9 +181,9 @@ class _Run:
         study, source = self.study, spec.notebook_path(self.study.parameters).absolute()
         executed = self.scratch / str(self.names.index(trait.name)) / spec.notebook
         executed.parent.mkdir(exist_ok=True)
-        digest = results.notebook_digest(source)
+        method = Notebook.read(source).method
         # An edited notebook could change a library's settings, so it gets a kernel of its own.
-        shares = available.plan.share_kernels and digest == results.notebook_digest(packaged("notebooks") / source.name)
+        shares = available.plan.share_kernels and method == Notebook.read(spec.built_in).method
         environment = dict.fromkeys(BLAS_VARIABLES, "1" if shares else str(cores)) | {
             CORES_VARIABLE: str(cores),
             BATCH_VARIABLE: "1",
@@ -192,7 +194,7 @@ class _Run:
         parameters = {"study": str(study.path), "trait": trait.name, "overrides": study.overrides}
         folder = results.batch_folder(study, trait.name, spec.name).absolute()
         job = Job(source, executed, folder, parameters, environment, shares)
-        return _Task(trait, spec, job, digest, available.submit(job), time.time())
+        return _Task(trait, spec, job, method, available.submit(job), time.time())
 
     def _finished(self) -> list[_Task]:
         """Wait for a task to end, if any is running."""
@@ -203,16 +205,17 @@ class _Run:
         return [task for task in self.tasks if task.future.done()]
 
     def _collect(self, task: _Task) -> None:
-        task.future.result()
-        result = results.Result.read(task.job.result)
+        try:
+            task.future.result()
+        except NotebookError as error:
+            advice = upgrade_advice(task.job.source)
+            raise NotebookError(f"{str(error).rstrip('.')}.{advice}" if advice else str(error)) from None
+        result = results.Result.read(results.batch_folder(self.study, task.trait.name, task.spec.name))
         if not result:
             raise InputError(f"{task.job.source} ended without calling `stage.finish`, so it saved nothing.")
-        if result.fingerprint != results.fingerprint(task.spec, self.study, task.trait.name):
+        if result.basis != results.basis_of(task.spec, self.study, task.trait.name):
             raise InputError("The study's files changed while it was running. Run it again.")
-        content = json.loads(task.job.executed.read_bytes())
-        content["metadata"]["gptools"] = {"source": task.source_digest}
-        with atomic(result.folder / results.EXECUTED) as draft:
-            draft.write_text(json.dumps(content, indent=1), encoding="utf-8")
+        results.record_run(result, task.job.executed, task.method)
         self._say(f"{task.trait.name}: {task.spec.name} done in {time.time() - task.started:.0f} s")
 
     def _conclude(self, trait: _Trait) -> None:
@@ -225,7 +228,7 @@ class _Run:
     def _publish(self, trait: _Trait) -> None:
         failure = " ".join(trait.causes.values())
         for path in report.publish_trait(self.study, trait.name, failure, trait.failed_notebooks):
-            self._say(f"{trait.name}: a file that you had edited is kept as {path}")
+            self._say(f"{trait.name}: a file that may hold your edits is kept as {path}")
 
     @contextmanager
     def _noting(self, trait: _Trait, stage: str = "", executed: Path | None = None) -> Iterator[None]:
