@@ -125,6 +125,19 @@ def test_trials_are_adjusted_for_and_replicates_averaged(saved, heading):
     assert_allclose(replicates["y"], truth.y + np.repeat([0, 5, 10], 10))
 
 
+@pytest.mark.parametrize(("heading", "labels"), [("Year of harvest", [2024, 2025]), ("env", ["1", "2b"])])
+def test_trials_under_other_headings_and_labels(saved, heading, labels):
+    truth = lines(30)
+    first, second = truth.assign(**{heading: labels[0]}), truth[10:].assign(y=truth.y + 10, **{heading: labels[1]})
+    assert_allclose(io.read_phenotypes(saved(pd.concat([first, second])))["y"], truth.y + 5)
+
+
+@pytest.mark.parametrize("cell", ["(1.5)", "1.5-", "1.5 t/ha"])
+def test_dressed_numbers_do_not_become_classes(saved, cell):
+    with pytest.raises(InputError, match=r"row 2.*not a number"):
+        io.read_phenotypes(saved(f"id,y\na,{cell}\nb,{cell}\nc,{cell}\nd,2\n"))
+
+
 def test_sheets_are_chosen_or_stacked(tmp_path):
     truth, cover = lines(30), [["Trial", "W26"], ["Plots", 60], ["Sown", "May"]]
     later = truth[10:].assign(y=truth.y + 10).rename(columns={"y": "Y"})

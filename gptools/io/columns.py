@@ -22,6 +22,7 @@ MAX_CLASSES = 50
 _ID_HEADING = r"(?i:(^|[\W_])(f?id|iid)$)|[a-z]I[Dd]$|^column \d+$"
 _COMMA_GROUPS = r"[-+]?[1-9]\d{0,2}(,\d{3})+"
 _POINT_GROUPS = r"[-+]?[1-9]\d{0,2}(\.\d{3})+"
+_DRESSED_NUMBER = r"\(\d[\d.,]*\)|\d[\d.,]*-|[-+<>~]?\d+[.,]\d+ ?\D{0,8}"  # (1.5), 1.5- or 1.5 t/ha: no class.
 _ISO_DATE = r"\d{4}[-/.]\d\d?[-/.]\d\d?"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = (
@@ -81,7 +82,8 @@ class Parser:
         in_percent = (cells.str.endswith("%") | missing).all()
         values = to_numbers(self._ungrouped(cells.str.rstrip("% \u00a0") if in_percent else cells))
         unreadable = ~np.isfinite(values) & ~missing
-        mostly_numbers = 2 * unreadable.sum() <= (~missing).sum() and not re.search(_ID_HEADING, str(cells.name))
+        words = unreadable & ~cells.str.fullmatch(_DRESSED_NUMBER)
+        mostly_numbers = 2 * words.sum() <= (~missing).sum() and not re.search(_ID_HEADING, str(cells.name))
         if kind == "quantitative" or (kind is None and (mostly_numbers or not unreadable.any())):
             advice = "is not a number. Correct it or leave the cell empty; if the column holds classes, set its kind."
             refuse_cells(self.place, cells, unreadable, advice)

@@ -84,21 +84,26 @@ def _choose_sheet(book: Workbook, sample_column: str | None, samples: Collection
     """The first sheet that names samples, unless another has the same traits."""
 
     def holding(words: Collection[str]) -> list[str]:
+        """The sheets that hold these words, leaving out one that only mentions a few, such as a cover sheet."""
         wanted = set(map(text.word, words)) - {""}
-        leads = {name: (cell for _, cells in book.rows(name) for cell in cells[:50]) for name in sheets}
-        return [name for name in sheets if not wanted.isdisjoint(map(text.word, leads[name]))]
+        leads = {name: {cell for _, cells in book.rows(name) for cell in cells[:50]} for name in sheets}
+        counts = {name: len(wanted.intersection(map(text.word, leads[name]))) for name in sheets}
+        return [name for name in sheets if counts[name] > min(5, max(counts.values()) / 10)]
 
-    def numeric(sheet: str) -> set[str]:
+    def trait_columns(sheet: str) -> set[str]:
+        """Those with numbers; failing that, all but the IDs."""
         table = _table(book, sheet)
         table.attrs = {}
         ids = {sample_column, text.find_column(table, SAMPLE_WORDS) or table.columns[0]}
-        return {name.casefold() for name in table if name not in ids and to_numbers(table[name]).notna().any()}
+        names = [name for name in table.columns if name not in ids]
+        numeric = [name for name in names if to_numbers(table[name]).notna().any()]
+        return {name.casefold() for name in numeric or names}
 
     sheets = list(book.tables())
     if len(sheets) < 2:
         return book.first_table()
     found = holding([] if samples is None else samples) or holding([sample_column or "", *SAMPLE_WORDS]) or sheets
-    traits = {name: columns for name in found if (columns := numeric(name))}
+    traits = {name: columns for name in found if (columns := trait_columns(name))}
     first = next(iter(traits), found[0])
     alike = [name for name in traits if traits[name] & traits[first]]
     if len(alike) > 1:
@@ -130,7 +135,10 @@ def _stacked(path: Path, parts: dict[str, Cells]) -> Cells:
 def _identified(place: str, table: pd.DataFrame, sample_column: str | None, samples: Collection[str] | None) -> Cells:
     attrs, table.attrs = table.attrs, {}  # pandas would copy them with every column.
     if not attrs["header"]:
-        raise InputError(f"{place} starts with values ({examples(table.iloc[0])}). Add a row that names the columns.")
+        raise InputError(
+            f"{place} starts with values ({examples(table.iloc[0])}). Add a row that names the columns; if this is "
+            'that row, call the column of IDs "line".'
+        )
     table, declared = _tassel_layout(table, attrs["header"], attrs["titles"])
     known = set(() if samples is None else samples)
     id_column = named(place, table.columns, sample_column) if sample_column else _find_ids(place, table, known)

@@ -25,6 +25,7 @@ _TRIAL_HEADING = re.compile(
     r"|station|field|place|farm|treatment|sheet|jahr|ort|standort|umwelt|versuch|ann[eé]e|lieu|essai|a[nñ]o|local"
     r"|localidad|sitio|ambiente|ensayo|safra)(s|name|id|dbid|code|no|number)?"
 )
+_TRIAL_WORD = re.compile(r"\D*(year|season|site|location|trial|environment|experiment)\D*")
 _PLOT_HEADING = re.compile(r"(rep|replicate|replication|block|plot|entry)(id|no|number)?|(row|col|column)(no|number)")
 
 
@@ -49,7 +50,7 @@ def read_phenotypes(
     path, sample_column, samples, kinds, columns, sheets, accept_values
         As in `read_records`.
     environment
-        The columns that name a row's trial. By default, stacked sheets and the columns with a heading such as year,
+        The columns that name a row's trial, beside stacked sheets. By default, those with a heading such as year,
         site or trial in which a sample has several values. With `[]`, rows are averaged as they are.
 
     Returns
@@ -76,7 +77,8 @@ def read_phenotypes(
     if attrs["sample_column"] in wanted:
         records[attrs["sample_column"]] = records.index
     stacked = [SHEET] * (len(set(_listed(sheets))) > 1)
-    trials = list(dict.fromkeys(stacked + trial_columns(records, attrs["factors"]))) if stated is None else stated
+    found = trial_columns(records, attrs["factors"]) if stated is None else stated
+    trials = [] if stated == [] else list(dict.fromkeys(stacked + found))
     table = records[list(dict.fromkeys(wanted))]
     if trials or not records.index.is_unique:
         means = {name: _line_values(path, records, name, trials, attrs["notes"], asked=bool(stated)) for name in table}
@@ -144,7 +146,7 @@ def read_records(
     for name in table.columns.drop(cells.id_column) if columns is None else dict.fromkeys(columns):
         try:
             written = table[column(name)]
-            values = parser.parse(written, kinds.get(name))
+            values = parser.parse(written, kinds.get(name) or _label_kind(written))
             if values.dtype == float:
                 _refuse_stray(cells.place, written, table[cells.id_column], values, by_trial, accepted.get(name, ()))
         except InputError as error:
@@ -182,23 +184,33 @@ def trial_columns(records: pd.DataFrame, factors: Collection[str] = (), *, withi
     within
         Columns that are known to name trials. Only differences within their levels count.
     """
-    found = []
-    for name in records.columns.difference(list(within), sort=False):
+
+    def reads_like_trial(name: str) -> bool:
         word = text.word(name)
-        if _TRIAL_HEADING.fullmatch(word) or (name in factors and not _PLOT_HEADING.fullmatch(word)):
-            labels = records[name]
-            measured = labels.dtype == float and (labels % 1 > 0).any()
-            repeats = 2 * labels.nunique() <= labels.count()  # Field Book's "location" holds each plot's coordinates.
-            keys = [records.index, *(records[known] for known in within)]
-            if repeats and not measured and labels.groupby(keys).nunique().max() > 1:
-                found.append(name)
-    return found
+        if _TRIAL_HEADING.fullmatch(word):
+            return records[name].dtype != float or not (records[name] % 1 > 0).any()
+        if _TRIAL_WORD.fullmatch(word):  # "Year of harvest" names trials, but "Yield per year" does not.
+            return records[name].dtype != float or bool(records[name].dropna().isin(range(1950, 2100)).all())
+        return name in factors and not _PLOT_HEADING.fullmatch(word)
+
+    def varies(labels: pd.Series) -> bool:
+        repeats = 2 * labels.nunique() <= labels.count()  # Field Book's "location" holds each plot's coordinates.
+        keys = [records.index, *(records[known] for known in within)]
+        return repeats and labels.groupby(keys).nunique().max() > 1
+
+    return [name for name in records.columns if name not in within and reads_like_trial(name) and varies(records[name])]
 
 
 def describes_trial(heading: str) -> bool:
     """Whether a heading is one such as year, site, replicate or plot."""
     word = text.word(heading)
     return bool(_TRIAL_HEADING.fullmatch(word) or _PLOT_HEADING.fullmatch(word))
+
+
+def _label_kind(cells: pd.Series) -> str | None:
+    """Trials named 1, 2 and 3b are labels, not a mistyped trait."""
+    is_label = describes_trial(str(cells.name)) and 0.5 <= cells.map(text.is_value).mean() < 1
+    return "text" if is_label else None
 
 
 def _listed(names: str | Sequence[str]) -> list[str]:

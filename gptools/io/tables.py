@@ -16,6 +16,7 @@ from gptools.io import text
 from gptools.io.workbooks import Row, Workbook
 
 BATCH_CELLS = 30_000
+MAX_ABSENT_CELLS = 1_000_000  # In one batch of rows.
 MAX_COLUMNS = 100_000
 NUMBER = r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?"
 SAMPLE_WORDS = [
@@ -136,7 +137,7 @@ def _holds_values(names: list[str], below: list[list[str]]) -> bool:
 
 def _footnotes(table: pd.DataFrame) -> list[int]:
     """The rows of one cell, below all fuller ones, that read like remarks."""
-    remarks = table.iloc[-text.HEAD_LINES :, 0].str.contains(r"^#|: |(?: \S+){3}")
+    remarks = table.iloc[-text.HEAD_LINES :, 0].str.contains(r"^#|^```|: |(?: \S+){3}")
     if table.shape[1] == 1 or not remarks.any():
         return []
     filled = (table.iloc[-text.HEAD_LINES :, 1:].to_numpy() != "").any(axis=1)
@@ -213,7 +214,7 @@ def _holds_rows(cell: str, delimiter: str, n: int) -> bool:
 
 
 def _columns(path: object, rows: Iterable[Row], n: int, *, exact: bool) -> pa.Table:
-    numbers, flat = [], []
+    numbers, flat, absent = [], [], 0
     for number, cells in rows:
         if len(cells) != n:
             if cells[0].startswith(text.COMMENTS) or cells[0] == "#" or (cells[0].startswith("#") and len(cells) == 1):
@@ -223,6 +224,11 @@ def _columns(path: object, rows: Iterable[Row], n: int, *, exact: bool) -> pa.Ta
                 raise InputError(
                     f"{path}, row {number} has {text.width(cells)} cells where {n} are expected. "
                     f"{advice} text that holds the delimiter."
+                )
+            absent += n - len(cells)
+            if absent > MAX_ABSENT_CELLS:
+                raise InputError(
+                    f"{path} has {n:,} columns, but rows such as {number} are far shorter. Check its header."
                 )
             cells = (cells + [""] * n)[:n]
         numbers.append(number)

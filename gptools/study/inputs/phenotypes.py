@@ -7,7 +7,7 @@ import pandas as pd
 
 from gptools import qc, trials
 from gptools._util.errors import InputError
-from gptools.io.phenotypes import describes_trial, trial_columns
+from gptools.io.phenotypes import trial_columns
 from gptools.study.inputs.study import Study
 from gptools.training import encode_covariates
 
@@ -28,10 +28,8 @@ def trait_phenotypes(study: Study, trait: str) -> Phenotypes:
     """Plots become adjusted means, with effects of environments and blocks that no test line has influenced."""
     study.records.check_trait(trait)
     p, split = study.parameters, study.samples.split
-    table, factors = study.records.table, study.records.facts["factors"]
-    labels = [name for name in table if describes_trial(name) or name in factors]
-    records = table.loc[table[trait].notna(), list(dict.fromkeys([trait, *p.design_columns, *labels]))]
-    unnamed = trial_columns(records, factors, within=p.trial_columns)
+    records = study.records.table[study.records.table[trait].notna()]
+    unnamed = trial_columns(records, study.records.facts["factors"], within=p.trial_columns)
     unnamed = [name for name in unnamed if name not in (trait, *p.design_columns)]
     if unnamed and not p.trial_columns and study.records.kind(trait) == "quantitative":
         raise InputError(
