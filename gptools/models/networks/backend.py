@@ -44,10 +44,13 @@ def numerics() -> Iterator[None]:
         yield
 
 
-def compiled(function: Callable[..., Any], *examples: Any) -> Callable[..., Any]:
-    """`function`, compiled for arguments like `examples`. Nothing is traced later, so threads can share it."""
+def compiled(function: Callable[..., Any], *examples: Any, overwrite: tuple[int, ...] = ()) -> Callable[..., Any]:
+    """`function`, compiled for arguments like `examples`. Nothing is traced later, so threads can share it.
+
+    Its results may reuse the memory of the arguments at the positions `overwrite`.
+    """
     with numerics():
-        return jax.jit(function).lower(*examples).compile(_known_options())
+        return jax.jit(function, donate_argnums=overwrite).lower(*examples).compile(_known_options())
 
 
 @cache

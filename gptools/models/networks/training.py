@@ -1,7 +1,7 @@
 """One training loop for every Keras network, compiled once for each design.
 
-`Model.fit` compiles again for every new model and returns to Python after every batch. Here the weights are plain
-arguments of a compiled function that runs several batches a call. No shape depends on the number of samples.
+`Model.fit` compiles again for every new model. Here the weights are plain arguments of a compiled step, and no shape
+depends on the number of samples. The loop stays in Python, as XLA's own loops run convolutions slowly on a CPU.
 """
 
 import json
@@ -20,7 +20,6 @@ from gptools.models.networks.backend import compiled, keras
 from gptools.models.networks.building import Design, described, keras_lock
 from gptools.models.networks.configs import from_config
 
-BATCHES_PER_CALL = 8
 PATH_STEPS = 32
 
 type Variables = list[np.ndarray]
@@ -66,14 +65,14 @@ def train(
     """
     with keras_lock:
         network = compiled_network(design, schedule.classes)
-        run_batches, optimizer_start = _trainer(network, schedule)
+        step, optimizer_start = _trainer(network, schedule)
     state = (*start, optimizer_start)
-    best, best_loss, best_epoch, history = state, np.inf, 0, []
+    best, best_loss, best_epoch, history = [*start[0], *start[1]], np.inf, 0, []
     for epoch in range(1, epochs + 1):
         order = epoch_batches(len(samples.y), schedule.batch_size, rng)
         training_loss, validation_loss = 0.0, np.nan
-        for rows in np.split(order, range(BATCHES_PER_CALL, len(order), BATCHES_PER_CALL)):
-            state, loss = run_batches(state, _gather(samples, rows, BATCHES_PER_CALL), len(rows))
+        for rows in order:
+            state, loss = step(state, _gather(samples, rows, len(rows)))
             training_loss += float(loss) / len(order)
         if not np.isfinite(training_loss):
             raise InputError("The network's loss overflowed. Standardise the trait or lower the learning rate.")
@@ -81,11 +80,11 @@ def train(
             validation_loss = network.mean_loss([*state[0], *state[1]], validation)
         history.append((epoch, training_loss, validation_loss))
         if validation is None or validation_loss < best_loss:
-            best, best_loss, best_epoch = state, validation_loss, epoch
+            best = [np.array(values) for values in (*state[0], *state[1])]  # The next step overwrites the state.
+            best_loss, best_epoch = validation_loss, epoch
         if epoch - best_epoch >= (patience or epochs) or abandoned():
             break
-    weights = [np.array(values) for values in (*best[0], *best[1])]
-    return weights, pd.DataFrame(history, columns=["epoch", "training_loss", "validation_loss"])
+    return best, pd.DataFrame(history, columns=["epoch", "training_loss", "validation_loss"])
 
 
 def epoch_batches(n: int, batch_size: int, rng: np.random.Generator) -> np.ndarray:
@@ -146,8 +145,8 @@ class CompiledNetwork:
         )
         return outputs, other, sum(penalties, 0.0)
 
-    def blank_samples(self, *shape: int) -> Samples:
-        return Samples(np.zeros((*shape, self.n_inputs), np.float32), *np.zeros((2, *shape), np.float32))
+    def blank_samples(self, n: int) -> Samples:
+        return Samples(np.zeros((n, self.n_inputs), np.float32), *np.zeros((2, n), np.float32))
 
     def _loss_and_outputs(self, weights: Any, batch: Samples) -> tuple[Any, Any, Any]:
         outputs, _, penalty = self.forward(weights, batch.x)
@@ -170,7 +169,7 @@ compiled_network = lru_cache(maxsize=12)(CompiledNetwork)
 
 @lru_cache(maxsize=12)
 def _trainer(network: CompiledNetwork, schedule: Schedule) -> tuple[Callable[..., Any], Variables]:
-    """The compiled function that runs the first `count` of some batches, and the optimizer's starting state."""
+    """The compiled step that learns from one batch, and the optimizer's starting state."""
     optimizer = from_config(json.loads(schedule.optimizer))
     optimizer.build(network.model.trainable_variables)
 
@@ -178,19 +177,15 @@ def _trainer(network: CompiledNetwork, schedule: Schedule) -> tuple[Callable[...
         outputs, other, penalty = network.forward([*trainable, *other], batch.x, training=True)
         return network.keras_loss(batch.y[:, None], outputs, batch.weight) + penalty, other
 
-    def run_batches(state: Any, batches: Samples, count: Any) -> Any:
-        def step(index: Any, carried: Any) -> Any:
-            (trainable, other, moments), total = carried
-            batch = Samples(*(values[index] for values in batches))
-            (loss, other), gradients = jax.value_and_grad(batch_loss, has_aux=True)(trainable, other, batch)
-            trainable, moments = optimizer.stateless_apply(moments, gradients, trainable)
-            return (trainable, other, moments), total + loss
-
-        return jax.lax.fori_loop(0, count, step, (state, np.float32(0)))
+    def step(state: Any, batch: Samples) -> Any:
+        trainable, other, moments = state
+        (loss, other), gradients = jax.value_and_grad(batch_loss, has_aux=True)(trainable, other, batch)
+        trainable, moments = optimizer.stateless_apply(moments, gradients, trainable)
+        return (trainable, other, moments), loss
 
     start = [variable.numpy() for variable in optimizer.variables]
     state = (network.blank[: network.n_trainable], network.blank[network.n_trainable :], start)
-    return compiled(run_batches, state, network.blank_samples(BATCHES_PER_CALL, schedule.batch_size), 1), start
+    return compiled(step, state, network.blank_samples(schedule.batch_size), overwrite=(0,)), start
 
 
 def _unlabelled(x: np.ndarray) -> Samples:
@@ -199,7 +194,7 @@ def _unlabelled(x: np.ndarray) -> Samples:
 
 def _gather(samples: Samples, rows: np.ndarray, length: int) -> Samples:
     """`samples` at `rows`, followed by samples of no weight up to `length`."""
-    gathered = Samples(*(np.zeros((length, *rows.shape[1:], *values.shape[1:]), np.float32) for values in samples))
+    gathered = Samples(*(np.zeros((length, *values.shape[1:]), np.float32) for values in samples))
     for out, values in zip(gathered, samples, strict=True):
         out[: len(rows)] = values[rows]
     return gathered
