@@ -31,6 +31,8 @@ jax.config.update("jax_cpu_enable_async_dispatch", False)  # Each fit computes i
 
 _CPU_OPTIONS: dict[str, Any] = {
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",  # It would cut the loops to suit this machine.
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",  # With the next: hand no work to the pool,
+    "xla_cpu_experimental_ynn_fusion_type": "",  # where fits would wait for each other.
     "xla_backend_optimization_level": 1,  # With the next two: as fast to run, and quicker to compile.
     "xla_cpu_parallel_codegen_split_count": 1,
     "xla_llvm_disable_expensive_passes": True,
