@@ -20,6 +20,7 @@ from gptools._util.parallel import parallel_map
 from gptools._util.progress import progress
 from gptools.kinship import top_eigenvectors
 from gptools.mixed import reml
+from gptools.mixed.additive import fit_gblup
 from gptools.training import Training
 
 FEWEST_LINES, MOST_LINES = 30, 20_000
@@ -84,12 +85,12 @@ class _Split:
 def estimate(training: Training, *, n_pcs: int = 3, seed: int = 1) -> Estimates:
     """Estimate h2 by REML, Me by `effective_segments`, and Rabier's expected norm over five held-out folds."""
     training = _checked(training)
-    fit, kinship = training.gblup, training.kinship
+    fit, kinship = fit_gblup(training), training.kinship
     splits = _splits(training, [1.0], folds=5, seed=[seed, 0])
-    expected = parallel_map(lambda split: _expectations(training, kinship, split, fit.penalty), splits)
+    expected = parallel_map(lambda split: _expectations(training, kinship, split, fit.variance_ratio), splits)
     return Estimates(
         n=len(training.y),
-        h2=reml.heritability(fit, kinship),
+        h2=fit.heritability(kinship),
         me=effective_segments(kinship, n_pcs=n_pcs),
         n_markers=len(training.genotypes.markers),
         expected_norm=float(np.mean([norm[0] for _, norm in expected])),
@@ -124,7 +125,7 @@ def learning_curve(
     - `reliability`, which the mixed model itself expects of the held-out lines, and Rabier's `expected_norm`.
     """
     training = _checked(training)
-    n, penalty, kinship = len(training.y), training.gblup.penalty, training.kinship
+    n, ratio, kinship = len(training.y), fit_gblup(training).variance_ratio, training.kinship
     repeats = int(np.clip(3000 // n, 1, 10)) if repeats is None else repeats
     if not (2 <= folds <= n // SMALLEST_FOLD and repeats >= 1 and all(0 < share <= 1 for share in shares)):
         raise InputError(
@@ -135,7 +136,7 @@ def learning_curve(
     splits = [split for repeat in range(repeats) for split in _splits(training, usable, folds, [seed, repeat])]
 
     def measure(split: _Split) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray]]:
-        return _held_out_products(training, kinship, split), _expectations(training, kinship, split, penalty)
+        return _held_out_products(training, kinship, split), _expectations(training, kinship, split, ratio)
 
     products, expected = np.zeros((3, len(usable), n)), []
     results = progress(parallel_map(measure, splits), label="Learning curve", total=len(splits))
@@ -274,15 +275,15 @@ def _held_out_products(training: Training, kinship: np.ndarray, split: _Split) -
 
 
 def _expectations(
-    training: Training, kinship: np.ndarray, split: _Split, penalty: float
+    training: Training, kinship: np.ndarray, split: _Split, ratio: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The held-out lines' reliability and the mean squared norm of their weights on the phenotypes, at each size.
 
     The subsamples are nested, so the leading block of one Cholesky factor serves each of them.
     """
     rows, noise = split.order, 1 / training.weight[split.order]
-    penalty = max(penalty, 1e-6 * np.trace(kinship))  # Clear of the kinship's single-precision rounding
-    factor = np.linalg.cholesky(kinship[np.ix_(rows, rows)] + np.diag(penalty * noise))
+    ratio = max(ratio, 1e-6 * np.trace(kinship))  # Clear of the kinship's single-precision rounding
+    factor = np.linalg.cholesky(kinship[np.ix_(rows, rows)] + np.diag(ratio * noise))
     cross = solve_triangular(factor, kinship[np.ix_(rows, split.held)], lower=True)
     fixed = solve_triangular(factor, training.fixed[rows], lower=True)
     reliability, norm = [], []

@@ -11,6 +11,7 @@ from gptools._numerics.folds import draw_held_out
 from gptools._util.parallel import parallel_map
 from gptools._util.progress import progress
 from gptools.genotypes import Genotypes, genome_order, positions_in
+from gptools.mixed.additive import adjusted
 from gptools.training import Training
 
 MOST_MARKERS = 50_000
@@ -132,7 +133,7 @@ def trait_direction(training: Training, markers: pd.Series) -> np.ndarray:
     """What each marker's alt allele goes with: a higher or a lower value, or the class that has the most of it."""
     g = training.genotypes.select(markers=markers)
     if not training.has_classes:
-        return np.where(g.marker_sums(training.adjusted().y) > 0, "higher", "lower")
+        return np.where(g.marker_sums(adjusted(training).y) > 0, "higher", "lower")
     return pd.DataFrame(g.dosages(centre=g.means).T).groupby(training.y).mean().idxmax().to_numpy()
 
 

@@ -1,16 +1,21 @@
-"""Line up genotypes, phenotypes, covariates, weights and groups once, for everything that learns from them."""
+"""The samples that a method learns from: genotypes, phenotypes, covariates, weights and groups, lined up once."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from gptools._util.cached import cached
 from gptools._util.errors import InputError, examples
 from gptools.genotypes import Genotypes
-from gptools.kinship import kinship, kinship_scale, kinship_with, pooled
-from gptools.mixed import reml
+from gptools.kinship import kinship, pooled
+
+type BySample = pd.Series | pd.DataFrame | np.ndarray | Sequence[float] | Sequence[str]
+"""A pandas object is joined on its index of samples, and anything else by position."""
+
+FAMILY_HEADING = r"(full|half)?.?(sib.?)?(fam(il\w*)?|fid|cross|pedigree|(sub.?)?pop(ulation)?|breed|pc|grp|cluster)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,22 +29,49 @@ class Training:
     covariates: np.ndarray
     """Samples x covariates, as numbers; it may have no columns."""
     groups: np.ndarray | None = None
+    error_variance: np.ndarray | None = None
+    """The part of each phenotype's variance that is known to be error, as replicated plots show it."""
+    family_columns: tuple[int, ...] = ()
+    """The columns of `covariates` that are named like the groups, or like families or subpopulations."""
 
     @classmethod
     def of(
-        cls, g: Genotypes, y: Any, *, covariates: Any = None, sample_weight: Any = None, groups: Any = None
+        cls,
+        g: Genotypes,
+        y: BySample,
+        *,
+        covariates: BySample | None = None,
+        sample_weight: BySample | None = None,
+        groups: BySample | None = None,
+        error_variance: BySample | None = None,
     ) -> Training:
         """Join the arguments: pandas objects on their sample index, arrays by position.
 
-        The samples are those of `y` that have a value and a weight above 0, in the order of the genotypes.
+        Parameters
+        ----------
+        g
+            Genotypes, which may hold other samples too.
+        y
+            Phenotypes. The samples with a value and a weight above 0 take part.
+        covariates
+            Fixed effects. A column that is not numeric is a factor.
+        sample_weight
+            The precision of each phenotype: its residual variance is Ve over its weight.
+        groups
+            Labels, such as families, that stay whole wherever samples are held out.
+        error_variance
+            The known error variance of each phenotype, such as `AdjustedMeans.error_variances`. REML does not
+            estimate a smaller residual variance.
+
+        Returns
+        -------
+        Training
+            In the order of the genotypes.
         """
-        if not isinstance(y, pd.Series) or (isinstance(y.index, pd.RangeIndex) and len(y) == len(g)):
-            y = _by_sample(y, g.samples, "phenotypes")
-        given = y.index.astype("str")
-        if given.has_duplicates:
-            raise InputError(f"Some samples have several phenotypes: {examples(given[given.duplicated()].unique())}.")
-        weight = pd.Series(1.0, given) if sample_weight is None else _by_sample(sample_weight, given, "weights")
-        y = y.set_axis(given)[y.notna().to_numpy() & (weight != 0).to_numpy()]
+        y = phenotypes_by_sample(g, y)
+        given = y.index
+        weight = pd.Series(1.0, given) if sample_weight is None else by_sample(sample_weight, given, "weights")
+        y = y[y.notna() & (weight != 0)]
         samples = g.samples[g.samples.isin(y.index)]
         if len(samples) < 2:
             raise InputError(
@@ -47,8 +79,8 @@ class Training:
                 f"name {examples(g.samples)}; the phenotypes name {examples(given)}."
             )
 
-        def joined(values: Any, what: str) -> Any:
-            subset = _by_sample(values, given, what).loc[samples]
+        def joined(values: BySample, what: str) -> pd.Series | pd.DataFrame:
+            subset = by_sample(values, given, what).loc[samples]
             lacking = samples[pd.DataFrame(subset).isna().any(axis=1)]
             if len(lacking):
                 raise InputError(f"Some phenotyped samples lack {what}: {examples(lacking)}.")
@@ -57,18 +89,40 @@ class Training:
         weights = joined(weight, "weights").to_numpy(float)
         if not (np.isfinite(weights) & (weights > 0)).all():
             raise InputError("Weights must be finite and not negative.")
-        design = pd.DataFrame(index=samples) if covariates is None else joined(covariates, "covariates")
+        design = pd.DataFrame(index=samples) if covariates is None else pd.DataFrame(joined(covariates, "covariates"))
+        design = encode_covariates(design)
         return cls(
             pooled(g if len(samples) == len(g) else g.select(samples=samples)),
             y.loc[samples].to_numpy(),
             weights / weights.mean(),
-            encode_covariates(pd.DataFrame(design)).to_numpy(float),
+            design.to_numpy(float),
             None if groups is None else joined(groups, "groups").to_numpy(),
+            None if error_variance is None else joined(error_variance, "error variances").to_numpy(float),
+            _family_columns(design.columns, getattr(groups, "name", None)),
         )
 
     @property
     def has_classes(self) -> bool:
         return isinstance(self.y[0], str)
+
+    @property
+    def residual_floor(self) -> float:
+        """The least Ve that the known error variances allow."""
+        return 0.0 if self.error_variance is None else float(np.mean(self.weight * self.error_variance))
+
+    @property
+    def kinship(self) -> np.ndarray:
+        """Made once for the samples that these were taken from, and cut from that each time."""
+        return kinship(self.genotypes)
+
+    @cached_property
+    def fixed(self) -> np.ndarray:
+        """The intercept and a basis of the centred covariates: a design of full rank."""
+        return np.column_stack([np.ones(len(self.y)), self.in_basis(self.covariates)])
+
+    def in_basis(self, covariates: np.ndarray) -> np.ndarray:
+        """Any samples' covariates, as the columns of `fixed` after the intercept."""
+        return (covariates - self.covariates.mean(axis=0)) @ self._covariate_basis
 
     def numeric(self) -> Training:
         """The same, with `y` checked to hold finite numbers."""
@@ -80,70 +134,29 @@ class Training:
             raise InputError("The phenotypes contain infinity.")
         return self if y is self.y else self.replace(y=y)
 
-    def replace(self, **changes: Any) -> Training:
+    def replace(self, **changes: np.ndarray) -> Training:
         """The same samples and markers with another `y`, `weight` or `covariates`."""
-        return replace(self, **changes)
+        kept_columns = () if "covariates" in changes else self.family_columns
+        return replace(self, family_columns=kept_columns, **changes)  # type: ignore[arg-type]
 
     def on_markers(self, positions: np.ndarray) -> Training:
         """The same samples at some of the markers."""
         return replace(self, genotypes=pooled(self.genotypes.take(markers=positions)))
 
     def take(self, rows: np.ndarray) -> Training:
-        """Some of the samples, by position or mask, with the same fill values."""
-        weight, groups = self.weight[rows], None if self.groups is None else self.groups[rows]
-        return Training(self.genotypes[rows], self.y[rows], weight / weight.mean(), self.covariates[rows], groups)
-
-    @property
-    def kinship(self) -> np.ndarray:
-        """Made once for the samples that these were taken from, and cut from that each time."""
-        return kinship(self.genotypes)
-
-    @cached
-    def fixed(self) -> np.ndarray:
-        """The intercept and a basis of the centred covariates: a design of full rank."""
-        centred = self.covariates - self.covariates.mean(axis=0)
-        return np.column_stack([np.ones(len(self.y)), centred @ self._covariate_basis])
-
-    @cached
-    def gblup(self) -> reml.MixedFit:
-        """The model y = Xb + u + e with var(u) = Vu kinship, by REML."""
-        return reml.fit_kernel(self.kinship, self.y, self.fixed, self.weight)
-
-    def blup(self, g: Genotypes) -> np.ndarray:
-        """What `gblup` predicts for other samples. Within a pool, this reads no marker."""
-        return self.gblup.fixed_effects[0] + np.vecdot(kinship_with(g, self.genotypes)[0], self.gblup.coefficients)
-
-    @cached
-    def ridge(self) -> reml.MixedFit:
-        """The all-marker model y = Xb + Zu + e on centred dosages, by REML; its coefficients are marker effects."""
-        g = self.genotypes
-        if len(g.markers) < len(g):
-            return reml.fit_markers(g.dosages(centre=g.means), self.y, self.fixed, self.weight)
-        fit, scale = self.gblup, kinship_scale(g)
+        """Some of the samples, by position or mask, with the same imputed values."""
+        weight = self.weight[rows]
         return replace(
-            fit,
-            penalty=fit.penalty * scale,
-            genetic_variance=fit.genetic_variance / scale,
-            coefficients=g.marker_sums(fit.coefficients) / scale,
+            self,
+            genotypes=self.genotypes[rows],
+            y=self.y[rows],
+            weight=weight / weight.mean(),
+            covariates=self.covariates[rows],
+            groups=None if self.groups is None else self.groups[rows],
+            error_variance=None if self.error_variance is None else self.error_variance[rows],
         )
 
-    def covariate_part(self, covariates: np.ndarray) -> np.ndarray:
-        """What these samples say that the given covariates add to a phenotype, beyond the average sample's.
-
-        The effects are fitted beside all markers, so that a covariate which follows the families does not take
-        their genetic differences with it.
-        """
-        if not self._covariate_basis.size:
-            return np.zeros(len(covariates))
-        return (covariates - self.covariates.mean(axis=0)) @ self._covariate_basis @ self.ridge.fixed_effects[1:]
-
-    def adjusted(self) -> Training:
-        """The same samples with the covariates' effects taken out of `y`, for methods without fixed effects."""
-        if not self.covariates.size:
-            return self
-        return self.replace(y=self.y - self.covariate_part(self.covariates), covariates=self.covariates[:, :0])
-
-    @cached
+    @cached_property
     def _covariate_basis(self) -> np.ndarray:
         """Columns that combine the centred covariates into independent ones; constant and redundant ones drop out."""
         centred = self.covariates - self.covariates.mean(axis=0)
@@ -158,11 +171,29 @@ def encode_covariates(covariates: pd.DataFrame) -> pd.DataFrame:
     return pd.get_dummies(covariates, dtype=float).astype(float) if covariates.shape[1] else covariates
 
 
-def _by_sample(values: Any, samples: pd.Index, what: str) -> Any:
+def phenotypes_by_sample(g: Genotypes, y: BySample) -> pd.Series:
+    """`y` with the samples' names as its index. Without names it must follow the samples of `g`."""
+    if not isinstance(y, pd.Series) or (isinstance(y.index, pd.RangeIndex) and len(y) == len(g)):
+        return by_sample(y, g.samples, "phenotypes")
+    given = y.index.astype("str")
+    if given.has_duplicates:
+        raise InputError(f"Some samples have several phenotypes: {examples(given[given.duplicated()].unique())}.")
+    return y.set_axis(given)
+
+
+def by_sample(values: BySample, samples: pd.Index, what: str) -> pd.Series | pd.DataFrame:
+    """`values` in the order of `samples`. `what` names them in a message."""
     if isinstance(values, pd.Series | pd.DataFrame) and not isinstance(values.index, pd.RangeIndex):
         return values.set_axis(values.index.astype("str")).reindex(samples)
     if len(values) != len(samples):
         raise InputError(f"There are {len(values):,} {what} for {len(samples):,} samples.")
-    if not isinstance(values, pd.Series | pd.DataFrame):
-        values = pd.Series(np.asarray(values)) if np.ndim(values) == 1 else pd.DataFrame(values)
-    return values.set_axis(samples)
+    if isinstance(values, pd.Series | pd.DataFrame):
+        return values.set_axis(samples)
+    return pd.Series(np.asarray(values), samples) if np.ndim(values) == 1 else pd.DataFrame(values, samples)
+
+
+def _family_columns(columns: pd.Index, group_name: object) -> tuple[int, ...]:
+    """A factor's indicators are named after it: family_F01."""
+    headings = FAMILY_HEADING if group_name is None else f"{FAMILY_HEADING}|{re.escape(str(group_name))}"
+    pattern = re.compile(rf"({headings})(\W?(id|name|code|no))?(\d*$|_)", re.IGNORECASE)
+    return tuple(number for number, name in enumerate(columns) if pattern.match(str(name)))

@@ -16,8 +16,10 @@ from gptools._util.progress import progress
 from gptools.genotypes import Genotypes
 from gptools.kinship import pooled
 from gptools.metrics import correlation
+from gptools.mixed.additive import adjusted, covariate_effects
 from gptools.models.base import GenomicModel
 from gptools.models.foreign import genomic_copy
+from gptools.models.linear.gblup import KinshipBLUP
 from gptools.training import Training
 
 FEWEST_TRAINING, FEWEST_TEST = 20, 5
@@ -105,7 +107,7 @@ class Holdout:
         phenotype = self.data.samples.loc[self.held, "phenotype"]
         if self.data.has_classes:
             return phenotype
-        return phenotype - self.training.covariate_part(self.data.covariates.loc[self.held].to_numpy(float))
+        return phenotype - covariate_effects(self.training, self.data.covariates.loc[self.held].to_numpy(float))
 
     def fit(self, model: Any, markers: Iterable[str] | None = None) -> GenomicModel:
         """A fitted copy of `model`, on all markers or on the named ones."""
@@ -136,7 +138,7 @@ class Holdout:
         A line whose group has no training sample gets the value of its kinship cluster.
         """
         classes, samples = self.data.has_classes, self.data.samples
-        y = pd.Series((self.training if classes else self.training.adjusted()).y, self.training.genotypes.samples)
+        y = pd.Series((self.training if classes else adjusted(self.training)).y, self.training.genotypes.samples)
         typical = (lambda values: values.mode().iloc[0]) if classes else pd.Series.mean
         by_group, by_cluster = (
             samples.loc[self.held, level].map(y.groupby(samples[level]).agg(typical)).astype(y.dtype)
@@ -204,8 +206,8 @@ def cross_validate(
 
     def one(number: int) -> pd.DataFrame:
         training, held = everyone.take(fold != number), everyone.take(fold == number)
-        predict = training.blup if model is None else fit_copy(model, training).predict
-        observed = held.y if held.has_classes else held.y - training.covariate_part(held.covariates)
+        predict = fit_copy(KinshipBLUP() if model is None else model, training).predict
+        observed = held.y if held.has_classes else held.y - covariate_effects(training, held.covariates)
         columns = {"fold": number, "observed": observed, "predicted": predict(held.genotypes)}
         return pd.DataFrame(columns, held.genotypes.samples)
 

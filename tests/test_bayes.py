@@ -7,9 +7,10 @@ from scipy.special import gammaln, softmax
 from gptools import simulate
 from gptools._util.errors import InputError
 from gptools.genotypes import Genotypes
+from gptools.mixed import sampler
 from gptools.mixed.covariance import additive_covariance
 from gptools.models import GBLUP, BayesianRegression
-from gptools.models.linear import bayes, sampler
+from gptools.models.linear import bayes
 from gptools.models.solution import solve
 from gptools.training import Training
 

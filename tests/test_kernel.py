@@ -40,7 +40,7 @@ def distances(training):
 
 def test_spectrum_gives_gblup(training):
     form, gblup = Spectrum.of(training.kinship, training), GBLUP().fit_training(training)
-    penalty = form.penalty(training.y)
+    penalty = form.variances(training.y).variance_ratio
     assert penalty == pytest.approx(gblup.residual_variance_ / gblup.genetic_variance_, rel=1e-4)
     coefficients = form.solve(training.y, penalty)
     fitted = form.fixed_effects(training.y, coefficients)[0] + training.kinship @ coefficients

@@ -5,6 +5,7 @@ import pytest
 from gptools import Genotypes, InputError, formulas, planning, simulate
 from gptools._util.parallel import CORES_VARIABLE
 from gptools.kinship import kinship
+from gptools.mixed.additive import covariate_effects
 from gptools.models import GBLUP
 from gptools.training import Training
 
@@ -59,7 +60,7 @@ def test_a_fold_agrees_with_gblup_and_with_dense_algebra(population, y):
     split = planning._splits(training, [0.3, 1], 5, [1])[0]
     products = planning._held_out_products(training, training.kinship, split)
     reliability, norm = planning._expectations(training, training.kinship, split, 1.5)
-    target = training.y[split.held] - training.take(split.order).covariate_part(training.covariates[split.held])
+    target = training.y[split.held] - covariate_effects(training.take(split.order), training.covariates[split.held])
     for row, size in enumerate(split.sizes):
         rows = split.order[:size]
         predicted = GBLUP().fit_training(training.take(rows)).predict(training.genotypes[split.held])

@@ -83,7 +83,7 @@ def test_shap_values_add_up_to_the_prediction(predictor):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("version", range(1, models.storage.FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", [2])
 def test_models_of_every_format_still_predict_the_same(version, kind):
     folder = every_model.FIXTURES / f"format_{version}"
     found = Predictor.load(folder / kind).predict(io.read_genotypes(folder / "simulated_lines.vcf")).table
@@ -95,6 +95,8 @@ def test_models_of_every_format_still_predict_the_same(version, kind):
     [
         (lambda manifest, _: manifest.update(format_version=99), "Upgrade gptools"),
         (lambda manifest, _: manifest["model"].update(kind="os.system"), "damaged"),
+        (lambda manifest, _: manifest["about"].update(lower_is_better=True), "damaged"),
+        (lambda manifest, _: manifest.update(format_version=2), "damaged"),
         (lambda manifest, _: manifest.pop("markers"), "damaged"),
         (lambda manifest, _: manifest["markers"]["alt"].reverse(), "damaged"),
         (lambda _, weights: weights.write_bytes(weights.read_bytes()[:-9]), "damaged"),

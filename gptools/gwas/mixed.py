@@ -21,8 +21,8 @@ def mlm(g: Genotypes, y: Any, *, n_pcs: int = 3, covariates: Any = None, sample_
 
     def method(training: Training) -> Scan:
         fixed, kinship = structure_design(training, n_pcs), training.kinship
-        null = reml.fit_kernel(kinship, training.y, fixed, training.weight)
-        whiten = Whitener(kinship, null.penalty / training.weight)
+        null = reml.fit_kernel(kinship, training.y, fixed, training.weight, training.residual_floor)
+        whiten = Whitener(kinship, null.variance_ratio / training.weight)
         return scan(training.genotypes, training.y, fixed, whiten)[0]
 
     return associate(method, g, y, covariates, sample_weight)

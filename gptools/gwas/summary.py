@@ -8,14 +8,14 @@ from scipy.special import chdtri
 
 from gptools import ld
 from gptools.genotypes import Genotypes, positions_in
-from gptools.mixed import reml
+from gptools.mixed.additive import fit_gblup
 from gptools.training import Training
 
 
 def heritability(g: Genotypes, y: Any, *, covariates: Any = None, sample_weight: Any = None) -> float:
     """The share of the phenotypic variance, after covariates, that the markers explain additively."""
     training = Training.of(g, y, covariates=covariates, sample_weight=sample_weight).numeric()
-    return reml.heritability(training.gblup, training.kinship)
+    return fit_gblup(training).heritability(training.kinship)
 
 
 def inflation(gwas: pd.DataFrame) -> float:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotri
 
-from gptools.mixed.spectrum import Spectrum, check_size, once_per_training
+from gptools.mixed.additive import once_per_training
+from gptools.mixed.spectrum import Spectrum, check_size
 from gptools.training import Training
 
 # A few hundred samples hardly tell a narrow kernel from noise or a wide one from the kinship, so weak priors keep

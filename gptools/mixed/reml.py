@@ -1,10 +1,11 @@
 """Restricted maximum likelihood for y = Xb + u + e, with one random effect (Kang et al. 2008).
 
-The residual variance of a sample is Ve over its weight. The `penalty` is Ve / Vu.
+The residual variance of a sample is Ve over its weight. The variance ratio is Ve / Vu.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from scipy.linalg.lapack import dpbsv, dptsv
@@ -14,77 +15,116 @@ from gptools._numerics.factors import band_reduce
 from gptools._util.errors import InputError
 from gptools._util.parallel import serial_blas
 
-PENALTY_BOUNDS = (1e-9, 1e9)  # rrBLUP's
+RATIO_BOUNDS = (1e-9, 1e9)  # rrBLUP's
+KERNEL_ROUNDING = 1e-6  # Kernels may be summed in single precision: a smaller ratio would be fitting that error.
+NO_RESIDUAL = 0.99  # A heritability above this is an estimate at its boundary.
 
 
 @dataclass(frozen=True)
-class MixedFit:
-    penalty: float
+class Variances:
+    variance_ratio: float
     genetic_variance: float
-    fixed_effects: np.ndarray
-    coefficients: np.ndarray
-    """From `fit_kernel`, u = K coefficients. From `fit_markers`, the marker effects."""
     log_likelihood: float
     """Up to a constant that depends only on the fixed effects and the weights."""
+    at_floor: bool
+    """Whether the residual variance would have been smaller, but for its floor."""
 
     @property
     def residual_variance(self) -> float:
-        return self.penalty * self.genetic_variance
+        return self.variance_ratio * self.genetic_variance
+
+    def heritability(self, kernel: np.ndarray) -> float:
+        """d Vg / (d Vg + Ve), with d the kernel's mean diagonal, which is near 2 for inbred lines."""
+        diagonal = float(np.diagonal(kernel).mean())
+        return diagonal / (diagonal + self.variance_ratio)
+
+    def boundary(self, kernel: np.ndarray) -> Literal["floor", "zero"] | None:
+        """Where the residual variance has ended, if not at a peak of the likelihood."""
+        return "floor" if self.at_floor else "zero" if self.heritability(kernel) > NO_RESIDUAL else None
+
+
+@dataclass(frozen=True)
+class MixedFit(Variances):
+    fixed_effects: np.ndarray
+    coefficients: np.ndarray
+    """From `fit_kernel`, u = K coefficients. From `fit_markers`, the marker effects."""
+
+
+def estimate_variances(
+    terms: Callable[[float], tuple[float, float]], degrees_of_freedom: int, *, least_ratio: float, residual_floor: float
+) -> Variances:
+    """Maximise the restricted likelihood, with Ve at or above `residual_floor`.
+
+    For a variance ratio, `terms` gives y'Py and the log determinants that go with P, in units of Vu.
+    """
+
+    def profile(log_ratio: float) -> Variances:
+        ratio = float(np.exp(log_ratio))
+        squares, log_det = terms(ratio)
+        squares = max(squares, 1e-200)
+        free, least = squares / degrees_of_freedom, residual_floor / ratio
+        variance = max(free, least)
+        deviance = degrees_of_freedom * np.log(variance) + squares / variance + log_det
+        return Variances(ratio, float(variance), -deviance / 2, bool(least > free))
+
+    lowest = max(least_ratio, RATIO_BOUNDS[0])
+    grid = np.linspace(np.log(lowest), np.log(max(RATIO_BOUNDS[1], 1e12 * lowest)), 40)
+    likelihoods = np.array([profile(point).log_likelihood for point in grid])  # A likelihood can have several peaks.
+    # Where no marker varies it is flat. Rounding must not then choose a tiny ratio, which would magnify rounding.
+    best = np.flatnonzero(likelihoods >= likelihoods.max() - 1e-8)[-1]
+    bracket = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
+    found = minimize_scalar(lambda point: -profile(point).log_likelihood, bounds=bracket, options={"xatol": 1e-7})
+    return profile(found.x)
 
 
 @serial_blas()
-def fit_kernel(kernel: np.ndarray, y: np.ndarray, fixed: np.ndarray, weight: np.ndarray | None = None) -> MixedFit:
+def fit_kernel(
+    kernel: np.ndarray, y: np.ndarray, fixed: np.ndarray, weight: np.ndarray | None = None, residual_floor: float = 0
+) -> MixedFit:
     """Fit with var(u) = Vu kernel. `fixed` is samples x effects, of full rank, and holds the intercept."""
     root, data = _weighted(y, fixed, weight)
     form = band_reduce(kernel, root)
     rotated = form.rotate(data)
 
-    def products(penalty: float) -> tuple[np.ndarray, float]:
-        solved, log_det = _solve(form.band, penalty, rotated)
+    def products(ratio: float) -> tuple[np.ndarray, float]:
+        solved, log_det = _solve(form.band, ratio, rotated)
         return rotated @ solved.T, log_det
 
-    def coefficients(penalty: float, residual_mix: np.ndarray) -> np.ndarray:
-        return root * form.rotate(_solve(form.band, penalty, (residual_mix @ rotated)[None])[0], back=True)[0]
-
-    # Kernels may be summed in single precision: a penalty below their rounding error would be fitting that error.
-    return _maximise(products, coefficients, len(y), floor=1e-6 * _norm(form.band))
+    variances, effects = _fit(products, fixed.shape, KERNEL_ROUNDING * _norm(form.band), residual_floor)
+    residual = np.append(-effects, 1) @ rotated
+    solved, _ = _solve(form.band, variances.variance_ratio, residual[None])
+    return MixedFit(**vars(variances), fixed_effects=effects, coefficients=root * form.rotate(solved, back=True)[0])
 
 
 @serial_blas()
-def fit_markers(markers: np.ndarray, y: np.ndarray, fixed: np.ndarray, weight: np.ndarray | None = None) -> MixedFit:
+def fit_markers(
+    markers: np.ndarray, y: np.ndarray, fixed: np.ndarray, weight: np.ndarray | None = None, residual_floor: float = 0
+) -> MixedFit:
     """The fit of `fit_kernel(markers.T @ markers)`, cheaper when `markers` (markers x samples) has the fewer rows."""
     root, data = _weighted(y, fixed, weight)
     scaled = markers * root
     form = band_reduce(scaled @ scaled.T, np.ones(len(markers)))
     rotated, plain = form.rotate(data @ scaled.T), data @ data.T
 
-    def products(penalty: float) -> tuple[np.ndarray, float]:
-        solved, log_det = _solve(form.band, penalty, rotated)
-        return (plain - rotated @ solved.T) / penalty, log_det + (len(y) - len(markers)) * np.log(penalty)
+    def products(ratio: float) -> tuple[np.ndarray, float]:
+        solved, log_det = _solve(form.band, ratio, rotated)
+        return (plain - rotated @ solved.T) / ratio, log_det + (len(y) - len(markers)) * np.log(ratio)
 
-    def coefficients(penalty: float, residual_mix: np.ndarray) -> np.ndarray:
-        return form.rotate(_solve(form.band, penalty, (residual_mix @ rotated)[None])[0], back=True)[0]
-
-    return _maximise(products, coefficients, len(y), floor=1e-9 * _norm(form.band))
-
-
-def heritability(fit: MixedFit, kernel: np.ndarray) -> float:
-    """d Vg / (d Vg + Ve), with d the kernel's mean diagonal, which is near 2 for inbred lines."""
-    diagonal = float(np.diagonal(kernel).mean())
-    return diagonal / (diagonal + fit.penalty)
+    variances, effects = _fit(products, fixed.shape, 1e-9 * _norm(form.band), residual_floor)
+    residual = np.append(-effects, 1) @ rotated
+    solved, _ = _solve(form.band, variances.variance_ratio, residual[None])
+    return MixedFit(**vars(variances), fixed_effects=effects, coefficients=form.rotate(solved, back=True)[0])
 
 
-def minimize_on_grid(deviance: Callable[[float], float], grid: np.ndarray) -> float:
-    """The best point of the grid, refined between its neighbours: a likelihood can have several peaks."""
-    best = int(np.argmin([deviance(point) for point in grid]))
-    bracket = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
-    return float(minimize_scalar(deviance, bounds=bracket, options={"xatol": 1e-7}).x)
+def check_degrees_of_freedom(fixed: np.ndarray) -> None:
+    n, n_fixed = fixed.shape
+    if n <= n_fixed:
+        raise InputError(f"{n} samples are too few to fit {n_fixed} fixed effects. Use fewer covariates.")
 
 
 def _weighted(y: np.ndarray, fixed: np.ndarray, weight: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     """The roots of the weights, and the fixed effects and then y as rows, scaled by them."""
-    if len(y) <= fixed.shape[1]:
-        raise InputError(f"{len(y)} samples are too few to fit {fixed.shape[1]} fixed effects. Use fewer covariates.")
+    check_degrees_of_freedom(fixed)
     root = np.ones(len(y)) if weight is None else np.sqrt(weight, dtype=np.float64)
     return root, np.vstack([fixed.T, y]) * root
 
@@ -94,35 +134,27 @@ def _norm(band: np.ndarray) -> float:
     return float(band[0].max() + 2 * np.linalg.norm(band[1:], axis=0).max())
 
 
-def _solve(band: np.ndarray, penalty: float, rows: np.ndarray) -> tuple[np.ndarray, float]:
-    """Each row times the inverse of B + penalty I, and that matrix's log determinant."""
+def _solve(band: np.ndarray, ratio: float, rows: np.ndarray) -> tuple[np.ndarray, float]:
+    """Each row times the inverse of B + ratio I, and that matrix's log determinant."""
     if len(band) == 2:
-        pivots, _, solved, info = dptsv(band[0] + penalty, band[1, : max(1, band.shape[1] - 1)], rows.T)
+        pivots, _, solved, info = dptsv(band[0] + ratio, band[1, : max(1, band.shape[1] - 1)], rows.T)
     else:
-        factor, solved, info = dpbsv(np.vstack([band[0] + penalty, band[1:]]), rows.T, lower=True)
+        factor, solved, info = dpbsv(np.vstack([band[0] + ratio, band[1:]]), rows.T, lower=True)
         pivots = np.square(factor[0])
     return solved.T, np.inf if info else float(np.log(pivots).sum())
 
 
-def _maximise(
-    products: Callable[[float], tuple[np.ndarray, float]],
-    coefficients: Callable[[float, np.ndarray], np.ndarray],
-    n: int,
-    *,
-    floor: float,
-) -> MixedFit:
-    """Search the penalty, given [X y]' inv(K + penalty I) [X y] and log det(K + penalty I) as `products`."""
+def _fit(
+    products: Callable[[float], tuple[np.ndarray, float]], shape: tuple[int, ...], least_ratio: float, floor: float
+) -> tuple[Variances, np.ndarray]:
+    """The variances and fixed effects, given [X y]' inv(K + ratio I) [X y] and log det(K + ratio I) as `products`."""
 
-    def profile(log_penalty: float) -> tuple[float, np.ndarray, float]:
-        gram, log_det = products(np.exp(log_penalty))
-        effects = np.linalg.solve(gram[:-1, :-1], gram[:-1, -1])
-        degrees_of_freedom = n - len(effects)
-        variance = max(gram[-1, -1] - gram[-1, :-1] @ effects, np.finfo(float).tiny) / degrees_of_freedom
-        return degrees_of_freedom * np.log(variance) + log_det + np.linalg.slogdet(gram[:-1, :-1])[1], effects, variance
+    def effects(gram: np.ndarray) -> np.ndarray:
+        return np.linalg.solve(gram[:-1, :-1], gram[:-1, -1])
 
-    lowest = max(floor, PENALTY_BOUNDS[0])
-    grid = np.linspace(np.log(lowest), np.log(max(PENALTY_BOUNDS[1], 1e12 * lowest)), 40)
-    found = minimize_on_grid(lambda point: profile(point)[0], grid)
-    deviance, effects, variance = profile(found)
-    penalty = float(np.exp(found))
-    return MixedFit(penalty, float(variance), effects, coefficients(penalty, np.append(-effects, 1)), -deviance / 2)
+    def terms(ratio: float) -> tuple[float, float]:
+        gram, log_det = products(ratio)
+        return gram[-1, -1] - gram[-1, :-1] @ effects(gram), log_det + np.linalg.slogdet(gram[:-1, :-1])[1]
+
+    variances = estimate_variances(terms, shape[0] - shape[1], least_ratio=least_ratio, residual_floor=floor)
+    return variances, effects(products(variances.variance_ratio)[0])

@@ -28,8 +28,7 @@ KEPT_DRAWS = 400
 class Posterior:
     effects: np.ndarray
     inclusion: np.ndarray
-    penalty: float
-    """Ve / Vu."""
+    variance_ratio: float
     draws: Draws | None
 
 
@@ -58,7 +57,7 @@ def sample_effects(
     unit = float(np.sqrt(np.mean(np.square(contrasts))))
     effects, inclusion = np.zeros((2, len(g.markers)))
     if not unit or not len(positions):
-        return Posterior(effects, inclusion, spectrum.penalty(y), None)
+        return Posterior(effects, inclusion, spectrum.variances(y).variance_ratio, None)
 
     precisions = (1 / (np.outer(HERITABILITIES, spectrum.values / spectrum.scale - 1) + 1)).astype(np.float32)
     slabs = CLASS_SHARES * len(contrasts) / np.einsum("ms,ms->m", markers, markers).mean(dtype=float)
@@ -68,6 +67,7 @@ def sample_effects(
         precisions,
         np.log(precisions, dtype=float).sum(axis=1),
         slabs,
+        spectrum.residual_floor / unit**2,
         iterations,
         burn_in,
         np.random.default_rng(seed),
@@ -101,6 +101,7 @@ def _chain(
     precisions: np.ndarray,
     log_dets: np.ndarray,
     slabs: np.ndarray,
+    residual_floor: float,
     iterations: int,
     burn_in: int,
     rng: np.random.Generator,
@@ -115,7 +116,7 @@ def _chain(
     effects, inclusion, residuals = np.zeros(m), np.zeros(m), np.empty((-(-kept // thin), n))
     mean_share = mean_variance = 0.0
     for iteration in range(iterations):
-        level, variance = _draw_variances(state.residual, precisions, log_dets, rng)
+        level, variance = _draw_variances(state.residual, precisions, log_dets, residual_floor, rng)
         precision = precisions[level] / np.float32(variance)
         if iteration <= burn_in and iteration % max(1, burn_in // SCANS) == 0:
             _scan(_Given(markers, precision, slabs, CLASS_COUNTS / m), state, promise)
@@ -136,14 +137,16 @@ def _chain(
 
 @numba.njit(cache=True, nogil=True)
 def _draw_variances(
-    residual: np.ndarray, precisions: np.ndarray, log_dets: np.ndarray, rng: np.random.Generator
+    residual: np.ndarray, precisions: np.ndarray, log_dets: np.ndarray, residual_floor: float, rng: np.random.Generator
 ) -> tuple[int, float]:
     """A position in `HERITABILITIES`, and the variance that it divides."""
     n = len(residual)
     squares = (precisions @ (residual * residual)).astype(np.float64) + 1e-4 * n  # A trait without noise stays finite.
-    fit = 0.5 * (log_dets - n * np.log(squares))
+    least = residual_floor / (1 - HERITABILITIES)
+    variances = np.maximum(squares / n, least)
+    fit = 0.5 * (log_dets - n * np.log(variances) - squares / variances)
     level = _pick(np.cumsum(np.exp(fit - fit.max())), rng)
-    return level, squares[level] / rng.chisquare(n)
+    return level, max(squares[level] / rng.chisquare(n), least[level])
 
 
 @numba.njit(cache=True, nogil=True)

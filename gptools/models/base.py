@@ -12,11 +12,14 @@ from sklearn.utils import Tags, assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from gptools._util.errors import InputError
+from gptools._util.errors import InputError, examples
 from gptools._util.parallel import serial_blas
 from gptools.genotypes import Genotypes, marker_table, positions_in
 from gptools.genotypes.alleles import Harmonised, check_coding, harmonise
-from gptools.training import Training
+from gptools.mixed.additive import adjusted
+from gptools.training import BySample, Training, by_sample, phenotypes_by_sample
+
+type Samples = Genotypes | pd.DataFrame | np.ndarray
 
 
 class GenomicModel(BaseEstimator, ABC):
@@ -28,18 +31,43 @@ class GenomicModel(BaseEstimator, ABC):
 
     stored: ClassVar[tuple[str, ...]] = ()
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, covariates: Any = None, groups: Any = None) -> Self:
-        """Learn from `X`. With `Genotypes`, a Series `y` says which samples take part, in any order.
+    def fit(
+        self,
+        X: Samples,
+        y: BySample,
+        sample_weight: BySample | None = None,
+        *,
+        covariates: BySample | None = None,
+        groups: BySample | None = None,
+        error_variance: BySample | None = None,
+    ) -> Self:
+        """Learn from genotypes and phenotypes.
 
-        Covariates are allowed for here and are not needed to predict. Models that hold samples out while they
-        learn keep `groups` whole.
+        Parameters
+        ----------
+        X
+            `Genotypes`, or samples x markers with NaN for missing calls.
+        y
+            Phenotypes. With `Genotypes`, a Series says which samples take part, in any order.
+        sample_weight, covariates, groups, error_variance
+            As for `Training.of`. Covariates are allowed for here, and are not needed to predict.
+
+        Returns
+        -------
+        The model itself, fitted.
         """
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        extras = {"sample_weight": sample_weight, "covariates": covariates, "groups": groups}
+        extras = {
+            "sample_weight": sample_weight,
+            "covariates": covariates,
+            "groups": groups,
+            "error_variance": error_variance,
+        }
         if not isinstance(X, Genotypes):
             X = self._wrap(X, reset=True)
-            y, extras = column_or_1d(y, warn=True), {name: _by_position(value) for name, value in extras.items()}
+            y = column_or_1d(y, warn=True)
+            extras = {name: _by_position(value) for name, value in extras.items()}
         return self.fit_training(Training.of(X, y, **extras))
 
     def fit_training(self, training: Training) -> Self:
@@ -48,6 +76,10 @@ class GenomicModel(BaseEstimator, ABC):
         with serial_blas():
             self._fit(self._target(training))
         return self
+
+    def unsavable_reason(self) -> str | None:
+        """Why a model folder, which holds no code, cannot hold this model; None if it can. It needs no fit."""
+        return None
 
     def saved_settings(self) -> dict[str, Any]:
         """A fitted model's arguments as plain values, from which `from_saved_settings` makes its like, unfitted."""
@@ -61,7 +93,7 @@ class GenomicModel(BaseEstimator, ABC):
         """Take the markers, fill values and ploidy of `g` as the model's own."""
         self.markers_, self.fill_, self.ploidy_, self.n_features_in_ = g.markers, g.fill, g.ploidy, len(g.markers)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Samples) -> np.ndarray:
         """A prediction for each sample of `X`, in its order. `Genotypes` are harmonised with the model's markers."""
         g = self.view(X)
         with serial_blas():
@@ -95,7 +127,7 @@ class GenomicModel(BaseEstimator, ABC):
         own = self.markers_.index
         return own[0] == "0" and "0" not in g.markers.index and own.equals(pd.RangeIndex(len(own)).astype("str"))
 
-    def _wrap(self, X: Any, *, reset: bool) -> Genotypes:
+    def _wrap(self, X: Samples, *, reset: bool) -> Genotypes:
         values = validate_data(self, X, reset=reset, dtype=np.float32, ensure_all_finite="allow-nan")
         names = getattr(self, "feature_names_in_", None)
         ploidy = int(np.ceil(np.nanmax(values, initial=2))) if reset else self.ploidy_
@@ -119,25 +151,33 @@ class GenomicModel(BaseEstimator, ABC):
 class GenomicRegressor(RegressorMixin, GenomicModel):
     """A model of a quantitative trait. It predicts the phenotype of a sample with average covariates."""
 
+    def score(self, X: Samples, y: BySample, sample_weight: BySample | None = None) -> float:
+        """R² of the predictions. The samples are joined as `fit` joins them."""
+        return super().score(*_joined(X, y, sample_weight))
+
     def _target(self, training: Training) -> Training:
         return training.numeric()
 
     def without_covariates(self, training: Training) -> Training:
         """For models that have no fixed effects: the covariates' effects are taken out of the phenotypes."""
-        return training.adjusted()
+        return adjusted(training)
 
 
 class GenomicClassifier(ClassifierMixin, GenomicModel):
     """A model of a class trait. `_fit` gets `y` as positions in `classes_`; `_predict` gives probabilities."""
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Samples) -> np.ndarray:
         """Samples x `classes_`."""
         return super().predict(X)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Samples) -> np.ndarray:
         """The most probable class of each sample."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
+
+    def score(self, X: Samples, y: BySample, sample_weight: BySample | None = None) -> float:
+        """The share of samples that are correctly classified. They are joined as `fit` joins them."""
+        return super().score(*_joined(X, y, sample_weight))
 
     def _target(self, training: Training) -> Training:
         assert_all_finite(training.y, input_name="y")
@@ -160,7 +200,18 @@ class GenomicClassifier(ClassifierMixin, GenomicModel):
         return training.replace(weight=weight / weight.mean(), covariates=training.covariates[:, :0])
 
 
-def _by_position(values: Any) -> Any:
+def _joined(X: Samples, y: BySample, sample_weight: BySample | None) -> tuple[Samples, BySample, BySample | None]:
+    if not isinstance(X, Genotypes):
+        return X, y, sample_weight
+    y = phenotypes_by_sample(X, y)
+    samples = X.samples[X.samples.isin(y.dropna().index)]
+    if samples.empty:
+        raise InputError(f"No phenotyped sample has genotypes: {examples(y.index)} against {examples(X.samples)}.")
+    weight = None if sample_weight is None else by_sample(sample_weight, y.index, "weights").loc[samples]
+    return X.select(samples=samples), y.loc[samples], weight
+
+
+def _by_position(values: BySample | None) -> BySample | None:
     if isinstance(values, pd.Series | pd.DataFrame):
         return values.reset_index(drop=True)
     return None if values is None else np.asarray(values)

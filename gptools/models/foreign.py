@@ -19,6 +19,9 @@ class _Foreign(GenomicModel):
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator
 
+    def unsavable_reason(self) -> str:
+        return f"{type(self.estimator).__name__} could be saved only with pickle, which runs code when it is loaded."
+
     def _fit(self, training: Training) -> None:
         training = self.without_covariates(training)
         weights = {"sample_weight": training.weight} if has_fit_parameter(self.estimator, "sample_weight") else {}
@@ -32,7 +35,9 @@ class ForeignRegressor(GenomicRegressor, _Foreign):
 
 class ForeignClassifier(GenomicClassifier, _Foreign):
     def _predict(self, g: Genotypes) -> np.ndarray:
-        return np.eye(len(self.classes_))[self.fitted_.predict(g.to_numpy())]
+        if hasattr(self.fitted_, "predict_proba"):
+            return self.fitted_.predict_proba(g.to_numpy())
+        return np.eye(len(self.classes_))[self.fitted_.predict(g.to_numpy())]  # It gives no probabilities.
 
 
 def genomic_copy(model: Any) -> GenomicModel:

@@ -5,6 +5,7 @@ import pandas as pd
 
 from gptools._util.errors import InputError
 from gptools.genotypes import genome_order
+from gptools.mixed.additive import adjusted
 from gptools.training import Training
 
 ASSOCIATED_SHARE = 0.2
@@ -42,7 +43,7 @@ def _strongest(strength: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray
 def _association(training: Training, classes: bool) -> np.ndarray:
     """Markers x targets: the weighted sum of squares that each marker explains; -1 for a constant marker."""
     g, weight = training.genotypes, training.weight
-    targets = (training.y[:, None] == np.unique(training.y)) if classes else training.adjusted().y[:, None]
+    targets = (training.y[:, None] == np.unique(training.y)) if classes else adjusted(training).y[:, None]
     contrasts = weight[:, None] * (targets - np.average(targets, axis=0, weights=weight))
 
     probes, centre = np.column_stack([weight, contrasts]).astype(np.float32), g.means

@@ -22,7 +22,7 @@ class Solution:
     """For class indicators, each field has one more axis, the last."""
 
     effects: np.ndarray
-    heights: np.ndarray
+    dual_coef: np.ndarray
     intercept: np.ndarray
     covariate_effects: np.ndarray
     errors: np.ndarray
@@ -33,11 +33,11 @@ def solve(training: Training, y: np.ndarray, covariance: Covariance, large: Post
     """The BLUP of `y` under `covariance`, after any `large` marker effects."""
     g, spectrum, centre = training.genotypes, covariance.spectrum, training.genotypes.means
     if large is None:
-        effects, rest, penalty, draws = np.zeros(1), y, spectrum.penalty(y), None
+        effects, rest, ratio, draws = np.zeros(1), y, spectrum.variances(y).variance_ratio, None
     else:
-        effects, penalty, draws = large.effects, large.penalty, large.draws
+        effects, ratio, draws = large.effects, large.variance_ratio, large.draws
         rest = y - g.sample_sums(large.effects)
-    coefficients = spectrum.solve(rest, penalty)
+    coefficients = spectrum.solve(rest, ratio)
     small = g.marker_sums(coefficients) * (covariance.additive / kinship_scale(g))
     fixed = spectrum.fixed_effects(rest, coefficients)
     return Solution(
@@ -45,7 +45,7 @@ def solve(training: Training, y: np.ndarray, covariance: Covariance, large: Post
         covariance.gaussian * coefficients,
         fixed[0] - centre @ small,
         fixed[1:],
-        spectrum.held_out_errors(rest, penalty, training.groups, draws),
+        spectrum.held_out_errors(rest, ratio, training.groups, draws),
     )
 
 
@@ -87,22 +87,22 @@ class LinearScore(GenomicModel):
 class KernelScore(LinearScore):
     """A score that also has a Gaussian bump at each training sample, whose genotypes the model keeps."""
 
-    stored = (*LinearScore.stored, "heights_", "bandwidth_", "reference_", "own_kinship_")
+    stored = (*LinearScore.stored, "dual_coef_", "bandwidth_", "reference_", "own_kinship_")
 
     def _keep(self, training: Training, solution: Solution, covariance: Covariance) -> None:
         super()._keep(training, solution, covariance)
-        self.heights_, self.bandwidth_ = solution.heights, covariance.bandwidth
+        self.dual_coef_, self.bandwidth_ = solution.dual_coef, covariance.bandwidth
         self.reference_, self.own_kinship_ = training.genotypes, np.diagonal(training.kinship).copy()
 
     def _bumps(self, cross: np.ndarray, own: np.ndarray) -> np.ndarray:
         return np.exp(-self.bandwidth_ * squared_distances(cross, own, self.own_kinship_))
 
     def _score(self, g: Genotypes) -> np.ndarray:
-        bumps = [self._bumps(*kinship_with(g[rows], self.reference_)) @ self.heights_ for rows in tiles(len(g))]
+        bumps = [self._bumps(*kinship_with(g[rows], self.reference_)) @ self.dual_coef_ for rows in tiles(len(g))]
         return super()._score(g) + np.concatenate(bumps)
 
     def _score_at_mean(self) -> np.ndarray:
-        return super()._score_at_mean() + self._bumps(np.zeros((1, 1)), np.zeros(1))[0] @ self.heights_
+        return super()._score_at_mean() + self._bumps(np.zeros((1, 1)), np.zeros(1))[0] @ self.dual_coef_
 
     def _attributions(self, g: Genotypes) -> np.ndarray:
         """At t z, on the way from the mean to z, the bump at r has the gradient `rate` (r - t z) times its value."""
@@ -118,8 +118,8 @@ class KernelScore(LinearScore):
 
         def add(block: slice) -> None:
             theirs, ours = (one.dosages(block, centre=self.means_).T for one in (reference, g))
-            for column, heights in enumerate(self.heights_.reshape(len(reference), -1).T):
-                gradient = (inwards * heights) @ theirs - (outwards @ heights)[:, None] * ours
+            for column, dual_coef in enumerate(self.dual_coef_.reshape(len(reference), -1).T):
+                gradient = (inwards * dual_coef) @ theirs - (outwards @ dual_coef)[:, None] * ours
                 np.atleast_3d(total)[:, block, column] += ours * gradient
 
         list(reference.map_blocks(add))

@@ -34,7 +34,7 @@ from gptools.models.trees.forest import RandomForest, RandomForestClassifier
 from gptools.models.weights import read_calls, write_weights
 
 FORMAT = "gptools-model"
-FORMAT_VERSION = 2  # Version 1 is version 2 without packed calls.
+FORMAT_VERSION, OLDEST_VERSION = 3, 2
 MANIFEST, WEIGHTS = "manifest.json", "weights.npz"
 MARKERS_AT_ONCE = 100_000
 # The only classes that a saved model may name
@@ -80,7 +80,7 @@ def save_model(
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
         "written_by": f"gptools {metadata.version('gptools-genomics')}",
-        "about": dict(about or {}),
+        "about": json.loads(json.dumps(dict(about or {}))),  # As it will be read, with keys as text
         "ploidy": model.ploidy_,
         "model": _encode(model, model.markers_.index, arrays),
         "extras": _encode(extras or {}, model.markers_.index, arrays),
@@ -107,6 +107,8 @@ def load_model(folder: str | PathLike[str]) -> GenomicModel:
                 f"{folder} has model format {manifest['format_version']}, and this gptools reads formats up to "
                 f"{FORMAT_VERSION}. Upgrade gptools."
             )
+        if manifest["format_version"] < OLDEST_VERSION:
+            raise ValueError("no release wrote its format")
         columns = manifest.pop("markers")
         if _checksum(manifest, _markers_json(columns), folder) != manifest["checksum"]:
             raise ValueError("its files do not match their checksum")
@@ -114,7 +116,7 @@ def load_model(folder: str | PathLike[str]) -> GenomicModel:
         empty = np.empty((len(markers), 0), np.int8)
         panel = Genotypes(empty, pd.Index([], dtype="str"), markers, manifest["ploidy"]).filled(columns["fill"])
         with np.load(folder / WEIGHTS, allow_pickle=False) as arrays:
-            read = _Reader(arrays.__getitem__, cache(partial(read_calls, arrays)))
+            read = _Reader(arrays.__getitem__, cache(partial(read_calls, arrays)), manifest["format_version"])
             model = _decode(manifest["model"], panel, read)
             model.extras_ = _decode(manifest["extras"], panel, read)
         model.about_ = manifest["about"]
@@ -127,8 +129,22 @@ def load_model(folder: str | PathLike[str]) -> GenomicModel:
     return model
 
 
-def can_be_saved(model: Any) -> bool:
-    return isinstance(model, GenomicModel) and type(model).__name__ in KINDS
+def can_be_saved(model: object) -> bool:
+    """Whether a model, fitted or not, can be written without any code."""
+    return isinstance(model, GenomicModel) and type(model) in KINDS.values() and not model.unsavable_reason()
+
+
+def candidates_text(fitted: Mapping[str, GenomicModel]) -> str:
+    """JSON from which `load_candidates` makes the same models again, unfitted. Those that need code are left out."""
+    savable = {name: model for name, model in fitted.items() if can_be_saved(model)}
+    entries = {name: [type(model).__name__, model.saved_settings()] for name, model in savable.items()}
+    return json.dumps(entries, default=lambda value: value.tolist())
+
+
+def load_candidates(path: Path) -> dict[str, GenomicModel]:
+    """The unfitted models of a file that holds `candidates_text`, by name."""
+    entries = json.loads(path.read_bytes())
+    return {name: KINDS[kind].from_saved_settings(settings) for name, (kind, settings) in entries.items()}
 
 
 def _markers_json(columns: Mapping[str, Any]) -> Iterator[str]:
@@ -142,8 +158,9 @@ def _markers_json(columns: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _checksum(manifest: Mapping[str, Any], markers: Iterable[str], folder: Path) -> str:
-    """Covers the weights and all that a prediction depends on in the manifest, however that is laid out."""
-    start = json.dumps([manifest[key] for key in ("ploidy", "model", "extras")], sort_keys=True)[:-1]
+    """Covers the weights and the manifest's content, however that is laid out. Format 2 left out `about`."""
+    keys = ["ploidy", "model", "extras", *(["about"] if manifest["format_version"] > 2 else [])]
+    start = json.dumps([manifest[key] for key in keys], sort_keys=True)[:-1]
     checksum = hashlib.sha256()
     for piece in chain([f"[{start}, "], markers, [f'], "{sha256(folder / WEIGHTS)}"]']):
         checksum.update(piece.encode())
@@ -186,12 +203,14 @@ def _encode(value: Any, markers: pd.Index, arrays: dict[str, Any]) -> Any:
         return [inner(item) for item in value]
     if value is None or isinstance(value, np.generic | str | int | float):
         return value.item() if isinstance(value, np.generic) else value
-    raise InputError(f"A {type(value).__name__} cannot be saved: a model folder holds numbers, never code.")
+    reason = isinstance(value, GenomicModel) and value.unsavable_reason()
+    raise InputError(f"A {type(value).__name__} cannot be saved. {reason or 'A model folder holds no code.'}")
 
 
 class _Reader(NamedTuple):
     array: Callable[[str], np.ndarray]
     calls: Callable[[str, int | None], Calls]
+    version: int
 
 
 def _decode(entry: Any, panel: Genotypes, read: _Reader) -> Any:
@@ -219,6 +238,15 @@ def _decode(entry: Any, panel: Genotypes, read: _Reader) -> Any:
     if "state" in entry:
         own = panel.take(markers=inner(entry["markers"]))
         model.remember_markers(own)
+        state = {name: _decode(value, own, read) for name, value in entry["state"].items()}
+        if read.version == 2:
+            state = _from_format_2(state, own)
         for name in _state(model):
-            setattr(model, name, _decode(entry["state"][name], own, read))
+            setattr(model, name, state[name])
     return model
+
+
+def _from_format_2(state: dict[str, Any], panel: Genotypes) -> dict[str, Any]:
+    """Add what format 3 stores besides. RRBLUP kept no mean dosages: its imputed values are the nearest to them."""
+    means = state["reference_"].means if "reference_" in state and "means_" not in state else panel.fill
+    return {"means_": means, "dual_coef_": state.get("heights_"), "across_families_": None} | state

@@ -66,7 +66,8 @@ class _Teacher:
         if self.classes:
             return class_model(seed).fit_training(training)
         student = models.RRBLUP()
-        student.effects_, student.penalty_ = effects[:, 0], np.nan
+        student.effects_, student.penalty_ = effects[:, 0], 0.0
+        student.means_ = training.genotypes.means
         student.intercept_ = float(self.centre - training.genotypes.means @ student.effects_)
         student.remember_markers(training.genotypes)
         return student

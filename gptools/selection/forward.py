@@ -14,6 +14,7 @@ from gptools._util.parallel import abandoned, parallel_map
 from gptools._util.progress import progress
 from gptools.genotypes import Genotypes, positions_in
 from gptools.metrics import correlation
+from gptools.mixed.additive import adjusted
 from gptools.selection.bts import BootstrapTrees
 from gptools.selection.rrb import RidgeScorer
 from gptools.selection.scorer import Fold, Scorer
@@ -101,7 +102,7 @@ def forward_select(
 
     drawn = isinstance(folds, int | np.integer)
     training = Training.of(g, y, covariates=covariates, sample_weight=sample_weight, groups=groups if drawn else folds)
-    training = training.numeric().adjusted()
+    training = adjusted(training.numeric())
     labels = draw_folds(len(training.y), folds, groups=training.groups, seed=seed) if drawn else training.groups
     codes, names = pd.factorize(np.asarray(labels), sort=True)
     if len(names) < 2 or np.bincount(codes).min() < 3:

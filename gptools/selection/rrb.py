@@ -1,4 +1,4 @@
-"""Ridge regression for forward selection, with the penalty estimated by REML again for every candidate.
+"""Ridge regression for forward selection, with the variance ratio estimated by REML again for every candidate.
 
 Almost every candidate is rejected, so the eigendecomposition of the accepted markers' kinship is kept, and a
 candidate is a low-rank update of it. The scores are those of refitting `rrBLUP::mixed.solve`.
@@ -8,10 +8,10 @@ import numba
 import numpy as np
 
 from gptools._numerics.secular import rank_one_eigh
-from gptools.mixed.reml import PENALTY_BOUNDS
+from gptools.mixed.reml import RATIO_BOUNDS
 from gptools.selection.scorer import Fold
 
-LOG_LOWEST, LOG_HIGHEST = np.log(PENALTY_BOUNDS).tolist()
+LOG_LOWEST, LOG_HIGHEST = np.log(RATIO_BOUNDS).tolist()
 
 
 class RidgeScorer:
@@ -125,28 +125,28 @@ def _correlations(predicted: np.ndarray, centred: np.ndarray) -> np.ndarray:
 
 @numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _slope(
-    log_penalty: float, rows: np.ndarray, outside: np.ndarray, values: np.ndarray, n: int, work: np.ndarray
+    log_ratio: float, rows: np.ndarray, outside: np.ndarray, values: np.ndarray, n: int, work: np.ndarray
 ) -> float:
-    """The derivative of -2 log L with respect to the log penalty.
+    """The derivative of -2 log L with respect to the log variance ratio.
 
     `rows` are the candidate's markers and then y, in the eigenvectors' coordinates; `outside` holds their products
     in the null space. On return, the last column of `work[0]` holds the markers' effects.
     """
-    penalty, size = np.exp(log_penalty), len(rows) - 1
-    once, twice = work[0], work[1]  # The rows' products through inv(K + penalty I), and through its square.
+    ratio, size = np.exp(log_ratio), len(rows) - 1
+    once, twice = work[0], work[1]  # The rows' products through inv(K + ratio I), and through its square.
     trace = 0.0
     for i in range(size + 1):
         for j in range(i + 1):
             first, second, trace = 0.0, 0.0, 0.0
             for index in range(len(values)):
-                weight = 1 / (values[index] + penalty)
+                weight = 1 / (values[index] + ratio)
                 term = rows[i, index] * rows[j, index] * weight
                 first += term
                 second += term * weight
                 trace += weight
-            once[i, j] = once[j, i] = first + outside[i, j] / penalty + (i == j and i < size)
-            twice[i, j] = twice[j, i] = second + outside[i, j] / penalty**2
-    trace += (n - 1 - len(values)) / penalty
+            once[i, j] = once[j, i] = first + outside[i, j] / ratio + (i == j and i < size)
+            twice[i, j] = twice[j, i] = second + outside[i, j] / ratio**2
+    trace += (n - 1 - len(values)) / ratio
 
     # Sweeping the markers leaves their inverse, their effects and the residual sum of squares.
     for pivot in range(size):
@@ -165,11 +165,11 @@ def _slope(
         for j in range(size):
             residual += once[i, size] * once[j, size] * twice[i, j]
             trace -= once[i, j] * twice[i, j]
-    return penalty * (trace - (n - 1) * residual / max(once[size, size], 1e-300))
+    return ratio * (trace - (n - 1) * residual / max(once[size, size], 1e-300))
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
-def _best_log_penalty(
+def _best_log_ratio(
     top: float, rows: np.ndarray, outside: np.ndarray, values: np.ndarray, n: int, work: np.ndarray
 ) -> float:
     """The first optimum on the way down from the upper bound, which is the one that rrBLUP's search finds."""
@@ -226,11 +226,11 @@ def _fit_candidates(
                     whole = _dot(train[candidate, i], train[candidate, j])
                     outside[i, j] = outside[j, i] = whole - _dot(rows[i], rows[j])
                 outside[i, i] = max(outside[i, i], 0.0)
-        penalty = np.exp(_best_log_penalty(np.log(largest), rows, outside, values, n, work))
+        ratio = np.exp(_best_log_ratio(np.log(largest), rows, outside, values, n, work))
         for index in range(rank):
-            dual[candidate, index] = y_rotated[index] / (values[index] + penalty)
+            dual[candidate, index] = y_rotated[index] / (values[index] + ratio)
         for i in range(size):
             effect = effects[candidate, i] = work[0, i, size]
             for index in range(rank):
-                dual[candidate, index] -= effect * rows[i, index] / (values[index] + penalty)
+                dual[candidate, index] -= effect * rows[i, index] / (values[index] + ratio)
     return dual, effects

@@ -68,7 +68,7 @@ class _IndicatorModel(GenomicClassifier, LinearScore):
         # The genetic part of each held-out prediction: new samples come without covariates.
         scores = indicators - fit.errors - training.fixed[:, 1:] @ fit.covariate_effects
         slope, offsets = calibrate(scores, indicators, training.weight)
-        logits = replace(fit, effects=slope * fit.effects, heights=slope * fit.heights)
+        logits = replace(fit, effects=slope * fit.effects, dual_coef=slope * fit.dual_coef)
         self._keep(training, replace(logits, intercept=slope * fit.intercept + offsets), covariance)
 
     def _predict(self, g: Genotypes) -> np.ndarray:
@@ -79,7 +79,7 @@ class _IndicatorModel(GenomicClassifier, LinearScore):
 
 
 class GBLUPClassifier(_IndicatorModel):
-    """GBLUP on each class's indicator, with one kinship and one REML penalty for all classes.
+    """GBLUP on each class's indicator, with one kinship and one variance ratio for all classes.
 
     The probabilities are calibrated on predictions of each training sample without its group. After `fit`:
     `effects_` as markers x classes, and `intercept_`, both on the scale of logits.

@@ -23,11 +23,9 @@ class RKHS(GenomicRegressor, KernelScore):
     def _fit(self, training: Training) -> None:
         y, covariance = training.y, gaussian_covariance(training)
         self._keep(training, solve(training, y, covariance), covariance)
-        spectrum = covariance.spectrum
-        penalty = spectrum.penalty(y)
-        variance = float((y - y.mean()) @ spectrum.solve(y, penalty)) / len(spectrum.values)
+        fit = covariance.spectrum.variances(y)
         self.variances_ = {
-            "additive": variance * covariance.additive * float(np.mean(self.own_kinship_)),
-            "gaussian": variance * covariance.gaussian,
-            "residual": variance * penalty,
+            "additive": fit.genetic_variance * covariance.additive * float(np.mean(self.own_kinship_)),
+            "gaussian": fit.genetic_variance * covariance.gaussian,
+            "residual": fit.residual_variance,
         }

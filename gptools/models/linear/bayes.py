@@ -26,7 +26,7 @@ def large_effects(
     Among thousands of markers some rare allele fits any few outliers, and would be given their whole deviation.
     """
     y, spectrum = training.y, covariance.spectrum
-    errors = spectrum.held_out_errors(y, spectrum.penalty(y))
+    errors = spectrum.held_out_errors(y, spectrum.variances(y).variance_ratio)
     bound = OUTLIER_BOUND * np.sqrt(np.mean(training.weight * errors**2) / training.weight)
     winsorized = y - errors + errors.clip(-bound, bound)
     return sample_effects(training.genotypes, winsorized, spectrum, iterations=iterations, burn_in=burn_in, seed=seed)

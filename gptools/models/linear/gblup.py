@@ -1,7 +1,7 @@
 """The additive model with one variance for all markers, seen from the markers and from the samples."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -10,29 +10,36 @@ from gptools._util.parallel import serial_blas
 from gptools.genotypes import Genotypes
 from gptools.kinship import kinship, kinship_scale, kinship_with
 from gptools.kinship.products import tiles
-from gptools.models.base import GenomicRegressor
+from gptools.mixed.additive import across_families, fit_gblup, fit_ridge
+from gptools.models.base import GenomicRegressor, Samples
 from gptools.training import Training
 
 
 class RRBLUP(GenomicRegressor):
-    """Ridge regression on dosages, with the penalty estimated by REML (Endelman 2011). GMStool calls it RRB.
+    """Ridge regression on dosages, with the variance ratio estimated by REML (Endelman 2011). GMStool calls it RRB.
 
-    After `fit`: `effects_` for each copy of the alt allele, `intercept_` and `penalty_`.
+    After `fit`: `effects_` for each copy of the alt allele, `intercept_`, and the variance ratio `penalty_`.
     """
 
-    stored: ClassVar[tuple[str, ...]] = ("effects_", "intercept_", "penalty_")
+    stored: ClassVar[tuple[str, ...]] = ("effects_", "intercept_", "penalty_", "means_")
 
     def _fit(self, training: Training) -> None:
-        fit = training.ridge
-        self.effects_, self.penalty_ = fit.coefficients, fit.penalty
-        self.intercept_ = float(fit.fixed_effects[0] - self.effects_ @ training.genotypes.means)
+        fit = fit_ridge(training)
+        self.effects_, self.penalty_ = fit.coefficients, fit.variance_ratio
+        self.means_ = training.genotypes.means
+        self.intercept_ = float(fit.fixed_effects[0] - self.effects_ @ self.means_)
+
+    @property
+    def expected_value_(self) -> float:
+        """The prediction for the training samples' mean genotype, from which `explain` counts."""
+        return self.intercept_ + self.means_ @ self.effects_
 
     def _predict(self, g: Genotypes) -> np.ndarray:
         return self.intercept_ + g.sample_sums(self.effects_)
 
-    def explain(self, X: Any) -> np.ndarray:
-        """Samples x markers: exact SHAP values, from a line that has the fill value at every marker."""
-        return self.view(X).dosages(centre=self.fill_).T * self.effects_
+    def explain(self, X: Samples) -> np.ndarray:
+        """Samples x markers: each marker's exact SHAP value, its part in the prediction less `expected_value_`."""
+        return self.view(X).dosages(centre=self.means_).T * self.effects_
 
 
 class GBLUP(RRBLUP):
@@ -40,27 +47,42 @@ class GBLUP(RRBLUP):
 
     After `fit`, also: `mean_`, `genetic_variance_` and `residual_variance_`. The model keeps its training
     genotypes, which the error variances need.
+
+    With the family as a covariate, `predict` compares lines within their family. Breeding values keep the families'
+    differences: they and their reliabilities come from `across_families_`, the same model without that covariate.
     """
 
-    stored = (*RRBLUP.stored, "mean_", "genetic_variance_", "residual_variance_", "reference_", "fixed_", "weight_")
+    stored = (
+        *RRBLUP.stored,
+        "mean_",
+        "genetic_variance_",
+        "residual_variance_",
+        "reference_",
+        "fixed_",
+        "weight_",
+        "across_families_",
+    )
 
     def _fit(self, training: Training) -> None:
         super()._fit(training)
-        fit = training.ridge
+        fit = fit_ridge(training)
         self.reference_, self.fixed_, self.weight_ = training.genotypes, training.fixed, training.weight
         self.mean_ = float(fit.fixed_effects[0])
         self.genetic_variance_ = fit.genetic_variance * kinship_scale(self.reference_)
         self.residual_variance_ = fit.residual_variance
+        wider = across_families(training)
+        self.across_families_: GBLUP | None = None if wider is training else GBLUP().fit_training(wider)
 
-    def breeding_values(self, X: Any) -> np.ndarray:
+    def breeding_values(self, X: Samples) -> np.ndarray:
         """Predictions as deviations from the training samples' mean."""
-        return self.predict(X) - self.mean_
+        model = self.across_families_ or self
+        return model.predict(X) - model.mean_
 
-    def prediction_error_variance(self, X: Any) -> np.ndarray:
+    def prediction_error_variance(self, X: Samples) -> np.ndarray:
         """The variance of each breeding value's error, allowing for the estimated fixed effects."""
         return self._uncertainties(X)[0]
 
-    def reliability(self, X: Any) -> np.ndarray:
+    def reliability(self, X: Samples) -> np.ndarray:
         """1 - PEV / (Gii Vg): the expected squared correlation of a breeding value with the true one."""
         return self._uncertainties(X)[1]
 
@@ -78,6 +100,17 @@ class GBLUP(RRBLUP):
 
         return both
 
-    def _uncertainties(self, X: Any) -> np.ndarray:
-        g, both = self.view(X), self.uncertainty()
+    def _uncertainties(self, X: Samples) -> np.ndarray:
+        g, both = self.view(X), (self.across_families_ or self).uncertainty()
         return np.hstack([both(*kinship_with(g[rows], self.reference_)) for rows in tiles(len(g))])
+
+
+class KinshipBLUP(GenomicRegressor):
+    """The predictions of `GBLUP` from the kinship alone. Among samples of one `kinship.pooled`, it reads no marker."""
+
+    def _fit(self, training: Training) -> None:
+        self.reference_, self.fit_ = training.genotypes, fit_gblup(training)
+
+    def _predict(self, g: Genotypes) -> np.ndarray:
+        cross, _ = kinship_with(g, self.reference_)
+        return self.fit_.fixed_effects[0] + np.vecdot(cross, self.fit_.coefficients)
