@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 from hypothesis import settings
-from studies import process, tables, write_study
+from studies import command, tables, write_study
 
 import gptools
 from gptools import simulate
@@ -48,8 +48,8 @@ def lines():
 def first_run(tmp_path_factory):
     """The folder of a study of one trait, after a local run up to the GWAS that nothing went wrong in."""
     study = write_study(tmp_path_factory.mktemp("undisturbed"), traits=["Yield"])
-    result = process("run", study, "--stages", "gwas")
-    assert result.returncode == 0, result.stdout
+    result = command("run", study, "--stages", "gwas")
+    assert result.exit_code == 0, result.output
     return study.parent
 
 

@@ -45,7 +45,7 @@ def write_study(folder, phenotypes=None, **settings):
 
 
 def command(*arguments):
-    """In this process; for commands that start no kernel."""
+    """In this process, which saves the seconds that a new one spends on imports."""
     return CliRunner().invoke(app, [str(argument) for argument in arguments], catch_exceptions=False)
 
 

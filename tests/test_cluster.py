@@ -48,11 +48,11 @@ def test_a_killed_worker_loses_nothing_and_results_equal_the_local_run(tmp_path,
     assert run.returncode == 0, output
     assert all_ended([kernel, child])
 
-    assert process("run", here, "--stages", "gwas,predict").returncode == 0
+    assert command("run", here, "--stages", "gwas,predict").exit_code == 0
     assert tables(there.parent / "out") == tables(here.parent / "out")
     assert len(tables(here.parent / "out")) > 12
     assert cluster.address not in (there.parent / "out/Yield/report.html").read_text(encoding="utf-8")
-    assert "done in" not in process("run", there, "--stages", "gwas,predict").stdout
+    assert "done in" not in command("run", there, "--stages", "gwas,predict").output
 
 
 def test_a_finished_notebook_is_not_run_again_when_dask_repeats_its_task(tmp_path, cluster):

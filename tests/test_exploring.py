@@ -6,7 +6,7 @@ import time
 
 import pandas as pd
 import pytest
-from studies import process, tables
+from studies import command, edit_notebook, tables
 
 from gptools import InputError
 from gptools._util import progress
@@ -41,6 +41,7 @@ def test_later_notebooks_follow_the_exploration_and_can_go_back(finished, undist
 
 def test_the_baseline_stands_beside_what_was_explored(finished, monkeypatch):
     shown = []
+    edit_notebook(finished, "02_gwas.ipynb", "# An edit does not cost the baseline.")
     monkeypatch.setattr("IPython.display.display", lambda value, **_: shown.append(value))
     explore("gwas", finished, {"gwas.n_pcs": 1})
     assert "Trait: Yield" in shown[0]["text/html"]
@@ -51,8 +52,8 @@ def test_a_missing_result_names_the_parameter_and_a_command_that_makes_it(finish
     overrides = {"gwas.threshold": 1e-5}
     with pytest.raises(InputError, match=r"gwas: `gwas\.threshold` was None and is now 1e-05") as error:
         open_stage("select", finished, "Yield", overrides)
-    result = process(*shlex.split(str(error.value).splitlines()[-1])[1:])
-    assert (result.returncode, result.stdout.count("is saved in")) == (0, 1), result.stdout
+    result = command(*shlex.split(str(error.value).splitlines()[-1])[1:])
+    assert (result.exit_code, result.output.count("is saved in")) == (0, 1), result.output
     assert "gwas" in open_stage("select", finished, "Yield", overrides).earlier
     assert tables(finished.parent / "out") == undisturbed
     with pytest.raises(InputError, match=r"(?s)compare: it has not been run.*gptools run .* --stages=compare"):

@@ -4,7 +4,7 @@ import os
 import signal
 
 import pytest
-from studies import all_ended, command, edit_notebook, process, stall_gwas_once, started, tables, write_study
+from studies import all_ended, command, edit_notebook, stall_gwas_once, started, tables, write_study
 
 from gptools import InputError, io, simulate
 from gptools.study import Study
@@ -15,7 +15,7 @@ pytestmark = pytest.mark.skipif(os.name != "posix", reason="The faults are POSIX
 
 
 def assert_resumes(study, undisturbed):
-    output = process("run", study, "--stages", "gwas").stdout
+    output = command("run", study, "--stages", "gwas").output
     assert "preprocess is up to date" in output
     assert "gwas done" in output, output
     assert tables(study.parent / "out") == undisturbed
@@ -54,7 +54,7 @@ def test_a_stopped_run_or_kernel(tmp_path, finished, undisturbed, victim, blow, 
 
 def test_an_interrupt_leaves_the_reports_of_later_traits_alone(tmp_path):
     study = write_study(tmp_path, traits=["Yield", "Rust"])
-    process("run", study, "--stages", "preprocess", "--trait", "Rust")
+    command("run", study, "--stages", "preprocess", "--trait", "Rust")
     before, stalled = (tmp_path / "out/Rust/report.html").read_bytes(), stall_gwas_once(study)
     run = started("run", study, "--stages", "gwas", env=os.environ | {"GPTOOLS_CORES": "1"})
     stalled()
@@ -73,8 +73,8 @@ if os.path.exists({str(full)!r}):
     stage.keep("last", types.SimpleNamespace(save=lambda path: pathlib.Path("/dev/full").write_text("x")))"""
     edit_notebook(study, "02_gwas.ipynb", last_file)
     full.touch()
-    result = process("run", study, "--stages", "gwas")
-    assert (result.returncode, "The disk is full" in result.stdout) == (1, True), result.stdout
+    result = command("run", study, "--stages", "gwas")
+    assert (result.exit_code, "The disk is full" in result.output) == (1, True), result.output
     assert not list(tmp_path.rglob("first.tsv"))
     full.unlink()
     assert_resumes(study, undisturbed)
@@ -83,7 +83,7 @@ if os.path.exists({str(full)!r}):
 def test_an_edited_notebook_leaves_no_trace_in_later_ones(tmp_path, undisturbed):
     study = write_study(tmp_path, traits=["Yield"])
     edit_notebook(study, "01_preprocess.ipynb", "import gptools.gwas; gptools.gwas.mlm = None")
-    assert process("run", study, "--stages", "gwas").returncode == 0
+    assert command("run", study, "--stages", "gwas").exit_code == 0
     assert tables(tmp_path / "out") == undisturbed
 
 

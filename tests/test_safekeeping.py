@@ -6,7 +6,7 @@ import os
 import openpyxl
 import pandas as pd
 import pytest
-from studies import command, demo_phenotypes, edit_notebook, process, tables
+from studies import command, demo_phenotypes, edit_notebook, tables
 
 from gptools import InputError, io, models
 from gptools._util.files import atomic, sha256
@@ -80,8 +80,8 @@ def test_a_run_goes_on_after_a_power_cut(finished, undisturbed):
         path.write_bytes(b"")
     for path in [*out.rglob("calls.bin"), *out.glob(".gptools/twins/*/twins")]:
         path.write_bytes(bytes(path.stat().st_size))
-    result = process("run", finished, "--stages", "gwas")
-    assert (result.returncode, result.stdout.count("done in")) == (0, 1), result.stdout
+    result = command("run", finished, "--stages", "gwas")
+    assert (result.exit_code, result.output.count("done in")) == (0, 1), result.output
     assert tables(out) == undisturbed
     assert (out / "Yield/notes.txt").read_text() == "mine"
 
@@ -114,8 +114,8 @@ def test_an_input_edited_during_a_run_is_reported_under_the_hash_that_was_used(f
     traits, page = finished.parent / "traits.csv", finished.parent / "out/Yield/report.html"
     used = sha256(traits)
     edit_notebook(finished, "02_gwas.ipynb", f"open({str(traits)!r}, 'a').write('\\n')")
-    result = process("run", finished, "--stages", "gwas")
-    assert "FAILED in gwas. traits.csv changed while the study was running" in result.stdout
+    result = command("run", finished, "--stages", "gwas")
+    assert "FAILED in gwas. traits.csv changed while the study was running" in result.output
     report = page.read_text(encoding="utf-8")
     assert (used in report, sha256(traits) in report) == (True, False)
 

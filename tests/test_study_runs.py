@@ -136,12 +136,12 @@ def test_neither_test_phenotypes_nor_the_cores_change_anything_learned(run, tmp_
 
 def test_a_rerun_skips_what_is_unchanged_and_shows_nothing_stale(copied):
     study, folder = copied / "study.yaml", copied / "out/Yield"
-    assert process("run", study, "--trait", "Yield").stdout.count("is up to date") == len(STAGES)
+    assert command("run", study, "--trait", "Yield").output.count("is up to date") == len(STAGES)
 
     (folder / "notes.txt").write_text("mine")
     (folder / "panel.tsv").write_text("my edits")
     study.write_text(study.read_text(encoding="utf-8") + "gwas: {method: farmcpu}\n", encoding="utf-8")
-    output = process("run", study, "--trait", "Yield", "--stages", "gwas").stdout
+    output = command("run", study, "--trait", "Yield", "--stages", "gwas").output
     assert "preprocess is up to date" in output
     assert "gwas done" in output
     assert set(table(folder / "metrics.tsv")["stage"]) == {"compare"}
@@ -157,9 +157,9 @@ def test_an_edited_notebook_is_the_one_that_runs_and_its_failure_is_shown(copied
     notebook["cells"][-1]["source"].append("\n1 / 0")
     (copied / "notebooks").mkdir()
     (copied / "notebooks/07_predict.ipynb").write_text(json.dumps(notebook))
-    result = process("run", copied / "study.yaml", "--trait", "Yield")
-    assert result.returncode == 1
-    assert "Yield: FAILED in predict. ZeroDivisionError" in result.stdout
+    result = command("run", copied / "study.yaml", "--trait", "Yield")
+    assert result.exit_code == 1
+    assert "Yield: FAILED in predict. ZeroDivisionError" in result.output
     assert not (copied / "out/Yield/predictions.tsv").exists()
     assert "This report is incomplete" in (copied / "out/Yield/report.html").read_text(encoding="utf-8")
 
@@ -209,9 +209,9 @@ def test_a_small_awkward_study_runs_through(tmp_path):
     study = write_study(tmp_path, phenotypes, **settings, predict={"genotypes": "dosages.csv"})
     dosages.round(3).to_csv(tmp_path / "dosages.csv")
     (tmp_path / "not.txt").write_text("\n".join(g.markers.index[:2]))
-    result = process("run", study)
-    assert result.returncode == 0, result.stdout
-    assert 'colour: panel skipped. This trait shares the panel of "sparse"' in result.stdout
+    result = command("run", study)
+    assert result.exit_code == 0, result.output
+    assert 'colour: panel skipped. This trait shares the panel of "sparse"' in result.output
     assert {"effect", "effect_colour_purple"} <= set(table(tmp_path / "out/sparse/panel.tsv"))
     assert len(table(tmp_path / "out/sparse/predictions.tsv")) == 80
     assert len(table(tmp_path / "out/colour/file_predictions.tsv")) == 120
@@ -231,11 +231,11 @@ def test_gmstools_own_files_run_under_its_recipe(tmp_path):
     (tmp_path / "preset.txt").write_text(outside["marker"].iloc[100])
     files = {"genotypes": "geno.txt", "test_samples": "test.txt", "gwas": {"file": "gwas.txt", "samples": "training"}}
     select = {"preset": "preset.txt", "models": ["rrb"], "repeats": 2, "baseline_repeats": 2}
-    result = process(
+    result = command(
         "run", write_study(tmp_path, y, **files, groups=None, recipe="gmstool", select=select), "--stages", "select"
     )
-    assert result.returncode == 0, result.stdout
-    assert "will take about" in result.stdout
+    assert result.exit_code == 0, result.output
+    assert "will take about" in result.output
     folder = tmp_path / "out/Yield"
     assert table(folder / "split.tsv").query("set == 'test'")["sample"].tolist() == test.tolist()
     assert (

@@ -6,7 +6,7 @@ import tarfile
 
 import pandas as pd
 import pytest
-from studies import ROOT, command, process, table
+from studies import ROOT, command, table
 
 from gptools.study import Study
 from gptools.study.config.notebooks import Notebook, upgrade_copy, write_copy
@@ -56,11 +56,9 @@ def test_its_project_reruns_and_nothing_of_the_users_is_lost(project):
     edited = change(notebooks / "05_regions.ipynb", lambda cells: cells[-1]["source"].append("\nprint(1)"))
     explored = {path: path.read_bytes() for path in (out / "explore").rglob("*") if path.is_file()}
 
-    result = process("run", project / "study.yaml", "--stages", "regions,predict")
-    assert (result.returncode, result.stdout.count("done in"), result.stdout.count("FAILED")) == (1, 4, 1), (
-        result.stdout
-    )
-    assert "Copy your edits into 05_regions.new.ipynb" in result.stdout
+    result = command("run", project / "study.yaml", "--stages", "regions,predict")
+    assert (result.exit_code, result.output.count("done in"), result.output.count("FAILED")) == (1, 4, 1), result.output
+    assert "Copy your edits into 05_regions.new.ipynb" in result.output
     assert len(table(out / "Yield/predictions.tsv")) == 10
     assert [path.name for path in out.rglob("*.edited-*")] == ["panel.edited-1.tsv"]
     assert [(out / "Yield" / name).read_text() for name in ("notes.txt", "panel.edited-1.tsv")] == ["mine", "my edits"]

@@ -1,6 +1,7 @@
 """What a notebook holds of its study: parameters, earlier stages' results, and a place for its own."""
 
 import os
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from html import escape
@@ -15,6 +16,7 @@ from gptools._util.errors import InputError
 from gptools._util.files import set_aside
 from gptools.genotypes import Genotypes
 from gptools.metrics import score
+from gptools.models.base import GenomicModel
 from gptools.models.catalogue import comparison_models
 from gptools.prediction import Predictor
 from gptools.study.config.parameters import Parameters
@@ -28,6 +30,7 @@ from gptools.study.output.report import NOT_IN_REPORT
 from gptools.validation import Dataset
 
 if TYPE_CHECKING:
+    from IPython.core.interactiveshell import ExecutionResult
     from IPython.display import DisplayHandle
 
 BATCH_VARIABLE = "GPTOOLS_BATCH"  # set by `gptools run` for its kernels
@@ -67,7 +70,15 @@ class Stage:
         )
 
     def keep_dataset(self, data: Dataset, unthinned: Genotypes) -> None:
-        """Hand the trait to later stages. `unthinned` is filled, and has every marker that passed the filters."""
+        """Hand the trait to later stages.
+
+        Parameters
+        ----------
+        data
+            The usable samples and markers.
+        unthinned
+            Imputed genotypes with every marker that passed the filters, for the GWAS.
+        """
         if not data.genotypes.source is unthinned.source is self.study.genotypes.source:
             raise InputError("Later stages read the study's own genotypes: keep views of `stage.study.genotypes`.")
         thinned = np.isin(unthinned.rows, data.genotypes.rows, kind="table")
@@ -78,11 +89,29 @@ class Stage:
         self.keep("covariates", data.covariates)
 
     def keep(self, name: str, value: results.Output) -> None:
-        """Hand a table, a text, or an object with `save(path)` to later stages and to the user."""
+        """Hand something to later stages. `finish` writes it.
+
+        Parameters
+        ----------
+        name
+            A table is also a file for the user if its name has a suffix, as "loci.tsv" does.
+        value
+            A table, a text, or an object with a method `save(path)`.
+        """
         self.outputs[name] = value
 
-    def keep_model(self, folder: str, model: Any, **about: Any) -> None:
-        """Save a fitted model, or a `Predictor`, with some facts about it."""
+    def keep_model(self, folder: str, model: GenomicModel | Predictor, **about: Any) -> None:
+        """Keep a model that `gptools predict` can use.
+
+        Parameters
+        ----------
+        folder
+            The name of its folder.
+        model
+            A fitted model, or a `Predictor`.
+        **about
+            Plain facts to save with it.
+        """
         predictor = model if isinstance(model, Predictor) else Predictor(model)
         trait = about.get("trait", self.trait)
         facts = {"trait": trait, "stage": self.spec.name, "lower_is_better": trait in self.parameters.lower_is_better}
@@ -97,7 +126,13 @@ class Stage:
         return metrics
 
     def finish(self, findings: Findings) -> None:
-        """Write everything that was kept, all or nothing, and put the findings at the top of the notebook."""
+        """Write everything that was kept, all or nothing, and put the findings at the top of the notebook.
+
+        Parameters
+        ----------
+        findings
+            The notebook's answer, for the report.
+        """
         from IPython.display import HTML, display
 
         if self not in _open_stages:
@@ -117,7 +152,7 @@ class Stage:
         if not _in_batch():
             if comparison := beside_baseline(self.study, self.trait, self.spec.name, findings):
                 display(HTML(comparison))
-            print(f"Saved in {folder}")
+            print(f"Saved in {folder.resolve()}")
 
 
 def open_stage(
@@ -147,9 +182,8 @@ def open_stage(
     from IPython import get_ipython
     from IPython.display import display
 
-    if not _in_batch() and (kernel := getattr(get_ipython(), "kernel", None)):
-        # After an error the kernel drops only the cells that have reached it, and Run All may still be sending.
-        kernel.stop_on_error_timeout = 0.5
+    if not _in_batch() and (shell := get_ipython()):
+        shell.events.register("post_run_cell", _wait_after_error)
     earlier_stages = list(_open_stages)
     _open_stages.clear()  # If this fails, the notebook's `stage` is still the former one, which must not be saved.
 
@@ -171,6 +205,12 @@ def open_stage(
     stage = Stage(spec, opened, trait, EarlierResults(opened, start.found), basis, start.own, answer)
     _open_stages.update([*earlier_stages, stage])
     return stage
+
+
+def _wait_after_error(result: ExecutionResult | None) -> None:
+    """The kernel drops only the cells that have reached it, so after a quick error Run All would go on."""
+    if result and not result.success:
+        time.sleep(1)
 
 
 def _take_batch_results(start: Exploration, spec: StageSpec) -> None:

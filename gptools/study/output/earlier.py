@@ -15,6 +15,8 @@ from gptools.validation import Dataset
 
 @dataclass(frozen=True, eq=False)
 class EarlierResults:
+    """The results that a stage builds on. `"gwas" in stage.earlier` tells whether one is there."""
+
     study: Study
     by_stage: dict[str, Result]
 
@@ -22,7 +24,17 @@ class EarlierResults:
         return stage in self.by_stage
 
     def table(self, name: str, stage: str | None = None, *, columns: list[str] | None = None) -> pd.DataFrame:
-        """A table that an earlier stage kept."""
+        """A table that an earlier stage kept.
+
+        Parameters
+        ----------
+        name
+            Its name, without a suffix.
+        stage
+            By default the last one that kept a table of that name.
+        columns
+            Read only these.
+        """
         found = [
             result for made_by, result in self.by_stage.items() if stage in (None, made_by) and result.has_table(name)
         ]
@@ -31,7 +43,13 @@ class EarlierResults:
         return found[-1].table(name, columns)
 
     def dataset(self, *, thinned: bool = True) -> Dataset:
-        """The trait as preprocessing left it."""
+        """The trait as preprocessing left it.
+
+        Parameters
+        ----------
+        thinned
+            If False, with every marker that passed the filters.
+        """
         markers = self.table("markers")
         markers = markers[markers["kept_after_thinning"]] if thinned else markers
         # Opened anew, so that the names of all markers do not stay in memory beside those of the usable ones.

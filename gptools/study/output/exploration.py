@@ -66,9 +66,9 @@ class Exploration:
         """Refuse to go on without an earlier result. The message has the cause, and the command that makes it."""
         if not self.missing:
             return
-        overrides = self.study.overrides
+        overrides, path = self.study.overrides, self.study.path.parent.resolve() / self.study.path.name
         in_batch = not self.explored and not overrides
-        command = ["gptools", "run" if in_batch else "explore", str(self.study.path), f"--trait={self.trait}"]
+        command = ["gptools", "run" if in_batch else "explore", str(path), f"--trait={self.trait}"]
         command += [f"--stages={','.join(self.missing)}"]
         command += [f"--set={name}={json.dumps(value, ensure_ascii=False)}" for name, value in overrides.items()]
         causes = [f"  {name}: {'; '.join(faults[:5])}." for name, faults in self.missing.items()]
@@ -78,15 +78,14 @@ class Exploration:
 
     def notes(self) -> list[str]:
         """What the top of the notebook says about the results that it builds on."""
-        notes = []
+        notes = [f"Overrides: {_listed(self.own)}."] if self.own else []
         if self.explored:
             inherited = {name: value for name, value in self.study.overrides.items() if name not in self.own}
-            settings = ", ".join(f"{name} = {value!r}" for name, value in inherited.items())
             notes += [
                 f"This notebook follows what you explored in {', '.join(self.explored)}"
-                + (f", and inherits {settings}." if inherited else "."),
+                + (f", and inherits {_listed(inherited)}." if inherited else "."),
                 f'To go back to the baseline, set overrides = {{"{BASELINE}": True}}. To do so in every notebook, '
-                f"move or delete {results.explore_folder(self.study, self.trait)}.",
+                f"move or delete {results.explore_folder(self.study, self.trait).resolve()}.",
             ]
         return notes + [
             f"What you explored in {name} is not used: {'; '.join(faults[:5])}."
@@ -104,6 +103,10 @@ class Exploration:
     def _faults(self, result: Result, spec: StageSpec, study: Study, within: str = "") -> list[str]:
         changes = results.differences(result, spec, study, self.trait, self.found)
         return changes or ([] if result.is_whole(study, within) else ["its files are damaged"])
+
+
+def _listed(overrides: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name} = {value!r}" for name, value in overrides.items())
 
 
 def start_exploring(path: str | PathLike[str], trait: object, overrides: Mapping[str, Any] | None) -> Exploration:
@@ -124,10 +127,12 @@ def beside_baseline(study: Study, trait: str, stage: str, findings: Findings) ->
     """HTML with a stage's findings beside those of the batch run, if that has a result that still holds."""
     place = {name: value for name, value in study.overrides.items() if name in WHERE_TO_RUN}
     try:
-        baseline = results.batch_results(Study.open(study.path, place), trait).get(stage)
+        batch = Exploration(Study.open(study.path, place), trait, place, follows=False)
+        batch.take_needs(STAGES[stage])
+        batch.take(STAGES[stage])
     except InputError:  # Only the overrides make the study whole.
         return None
-    if not baseline:
+    if not (baseline := batch.found.get(stage)):
         return None
     both = {"Explored": findings, "Baseline (gptools run)": baseline.findings}
     table = pd.DataFrame({name: one.figures | {"Answer": " ".join(one.answer)} for name, one in both.items()})

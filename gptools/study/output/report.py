@@ -28,7 +28,7 @@ JOINED_TABLES = ("metrics", "held_out")
 READING_ORDER = ("predict", "compare", "panel", "select", "regions", "gwas", "formulas", "preprocess")
 FIGURE_ORDER = ("Predictive ability", "Correctly classified", "On the test set", "Best new lines", "Heritability")
 BANNER = b'<p class="failure" id="out-of-date">%b</p>\n'
-CHANGED = "Out of date: the files, parameters or software have changed since these results were made. Run it again."
+CHANGED = "Out of date: these results are incomplete, or their files, parameters or software changed. Run it again."
 LEFT_OUT = "Out of date: this trait is no longer among the study's `traits`, so runs do not update its results."
 GONE = "Out of date: the phenotypes no longer have a trait of this name. These results are from an earlier run."
 
@@ -71,7 +71,7 @@ def publish_index(study: Study, just_run: Iterable[str], failures: Mapping[str, 
         shown = [spec for spec in STAGES.values() if (study.output / folder / "notebooks" / spec.notebook).is_file()]
         fresh = trait in failures or {spec.name for spec in shown} == set(current)
         linked = fresh and (study.output / folder / layout.REPORT).is_file()
-        warning = LEFT_OUT if trait not in listed else "" if fresh else CHANGED
+        warning = LEFT_OUT if trait not in listed else CHANGED if shown and not fresh else ""
         _mark(study, folder, warning)
         note = _without_folders(study, failures.get(trait)) or warning or ("" if linked else "Not run yet.")
         figures = _figures(current) if linked else {}

@@ -1,6 +1,5 @@
 """Run a notebook through papermill, in a kernel of this very interpreter."""
 
-import asyncio
 import json
 import logging
 import os
@@ -15,7 +14,7 @@ from typing import Any
 
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
-from jupyter_core.utils import run_sync
+from jupyter_core.utils import ensure_event_loop, run_sync
 
 from gptools._util.errors import InputError
 from gptools._util.files import remove
@@ -70,7 +69,7 @@ class Kernel:
         """End the kernel, and what it started, at once; `run` then fails. Safe from any thread."""
         with self._lock, suppress(OSError):
             if self._manager and self._manager.has_kernel:
-                asyncio.run(self._manager.signal_kernel(getattr(signal, "SIGKILL", signal.SIGTERM)))
+                run_sync(self._manager.signal_kernel)(getattr(signal, "SIGKILL", signal.SIGTERM))
 
     def close(self) -> None:
         with self._lock, self._resources:
@@ -82,6 +81,8 @@ class Kernel:
         if self._manager and job.shares_kernel and self._renewed(self._manager, job):
             return self._manager
         self.close()
+        if not (loop := ensure_event_loop()).is_running():  # Jupyter's client makes one for the thread.
+            self._resources.callback(loop.close)
         # With only this folder to search, a stray "python3" kernelspec cannot take this interpreter's place.
         with tempfile.TemporaryDirectory() as folder:
             command = [sys.executable, "-P", "-m", "gptools.study.run.kernel", *KERNEL_OPTIONS]
