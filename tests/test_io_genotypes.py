@@ -219,3 +219,100 @@ def test_wrong_paths_and_options_are_refused(tmp_path):
     ]:
         with pytest.raises(InputError, match=message):
             io.read_genotypes(path, **options)
+
+
+@pytest.mark.parametrize(
+    ("records", "expected"),
+    [
+        (["0/0:2 0/1:0.9 1/1:0", "0/1:0.8 ./.:2 0/1:1"], [[0, 1.1, 2], [1.2, 0, 1]]),
+        (["0/0:0 0/1:0.9 1/1:2"] * 2 + ["0/0:0 0/1:0 1/1:0"], [[0, 0.9, 2]] * 2 + [[0, 1, 2]]),
+        (["0:0.1 1:1 1:.", "0/0:0 1:0.9 1/1:2"], [[0.2, 2, 2], [0, 1.8, 2]]),
+        (["0:0.1 1:2 0/1:1"], [[0.1, 2, 1]]),
+    ],
+    ids=["counts REF", "one record contradicts", "haploid", "haploid up to 2"],
+)
+def test_ds_is_checked_against_gt(read, records, expected):
+    g = read(vcf(*(f"1 {n + 1} . A G . . . GT:DS {calls}" for n, calls in enumerate(records))))
+    assert_allclose(g.dosages(), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("inbred", [True, False])
+def test_darts_heterozygote_is_no_dosage(read, inbred):
+    x = simulate.population(n_samples=60, n_markers=100, inbred=inbred).genotypes.dosages().astype(int)
+    names = pd.Index([f"{n}|F|0-5:C>T-5:C>T" for n in range(100)], name="AlleleID")
+    dart, recoded = (pd.DataFrame(calls, names).add_prefix("L").to_csv() for calls in (np.choose(x, [0, 2, 1]), x))
+    g = read(dart)
+    assert_array_equal(g.dosages(), x)
+    assert set(g.markers["alt"]) == {"T"}
+    with pytest.raises(InputError, match="2 is the heterozygote"):
+        read(recoded)
+    assert_array_equal(read(recoded, coding="0/1/2").dosages(), x)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("AlleleID,a,b\n7|F|0--5:C>T,1,0\n7|F|0-5:C>T-5:C>T,1,1\n", "two rows for each marker"),
+        ("MarkerID,Chrom,ChromPos,301,302\nm1,1,5,4,3\n", "DArTag"),
+        ("SampleName,MarkerName,Call\nL1,m1,A:G\nL2,m1,A:A\n", "one row for each sample and marker"),
+        ("L1 0120125012\nL2 2220125010\n", "BLUPF90"),
+        ("snp1,0.12,1.9,1.01\nsnp2,0.3,0.2,2\n", "names no samples"),
+        ("snp1,0,1,2\nsnp2,2,1,1\n", "names no samples"),
+        ("marker,a,b\n" + "snp,0,2\n" * 60 + "x,3,1\ny,0,4\n", '3 for "a" at "x", 4 for "b" at "y"'),
+        ("marker,a,b\n" + "snp,-1,1\n" * 60 + "x,0,2\n", '2 for "b" at "x"'),
+    ],
+)
+def test_look_alikes_of_a_matrix_are_named(read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(text)
+
+
+def test_laboratories_codes(read):
+    assert_array_equal(read("marker,a,b,c,d\nm1,A:G,Uncallable,Bad,G:G\n").dosages(), [[1, NA, NA, 2]])
+    assert_allclose(read("marker,a,b,c\nm1,-1,0.5,1.08\nm2,-1.2,0,1\n").dosages(), [[0, 1.5, 2], [0, 1, 2]])
+    g = read("#%cel=x\n" * 500 + "probeset_id\ta.CEL\tb.CEL\nAX-1\t-1\t2\n")
+    assert g.samples.tolist() == ["a", "b"]
+    assert_array_equal(g.dosages(), [[NA, 2]])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "windows-1252"])
+def test_long_headers_and_excels_encodings(tmp_path, encoding):
+    header = "##SAMPLE=<ID=Béa,Note=x y>\n" * 300
+    files = {
+        "g.txt": hapmap(("A/G", "AA AG GG")).replace(" a b", " Béa b").replace(" ", "\t"),
+        "map.txt": "marker\tchrom\tcM\nsnp0\tÉ1\t12\n",
+        "gwas.txt": "marker\tp\nsnpé\t0.5\n",
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_text(header + text, encoding, newline="\r\n")
+    g = io.read_genotypes(tmp_path / "g.txt", tmp_path / "map.txt")
+    assert (g.samples[0], g.dosages().tolist()) == ("Béa", [[0, 1, 2]])
+    assert g.markers.iloc[0].tolist() == ["É1", 12_000_000, "A", "G"]
+    assert io.read_gwas(tmp_path / "gwas.txt")["marker"].tolist() == ["snpé"]
+
+
+@pytest.mark.parametrize(
+    "map", ["m1,1,5\nm2,1,7\n", "1 m1 5\n1 m2 7\n", "Index,Name,Chr,Position,SNP\n1,m1,1,5,[A/G]\n2,m2,1,7,[A/C]\n"]
+)
+def test_maps_keep_their_first_row_and_find_their_names(read, map):
+    assert read("marker,a,b,c\nm1,0,1,2\nm2,2,1,0\n", map=map).markers["pos"].tolist() == [5, 7]
+
+
+@pytest.mark.parametrize(
+    ("calls", "alleles", "expected"),
+    [(["A A", "A -", "- -"], ["-", "A"], [2, 1, 0]), (["A A", "G G", "- -"], ["A", "G"], [0, 2, NA])],
+)
+def test_plinks_ids_and_dashes(tmp_path, calls, alleles, expected):
+    (tmp_path / "g.map").write_text("1 x|y 0 10\n")
+    ids = ["F1 a|1", "F1 b|1", "F2 a|1"]
+    (tmp_path / "g.ped").write_text("".join(f"{x} 0 0 0 -9 {call}\n" for x, call in zip(ids, calls, strict=True)))
+    g = io.read_genotypes(tmp_path / "g.ped")
+    assert g.samples.tolist() == ["F1_a|1", "F1_b|1", "F2_a|1"]
+    assert g.markers.loc["x|y", ["ref", "alt"]].tolist() == alleles
+    assert_array_equal(g.dosages(), [expected])
+
+
+def test_a_raw_files_monomorphic_marker_needs_its_allele(read):
+    text = "Made by PLINK\nFID IID PAT MAT SEX PHENOTYPE m1_A m2_0\nf a 0 0 0 -9 1 0\nf b 0 0 0 -9 2 0\n"
+    assert read(text).markers.index.tolist() == ["m1"]
+    assert read(text, map="marker,ref,alt\nm1,G,A\nm2,T,\n").markers["ref"].tolist() == ["G", "T"]

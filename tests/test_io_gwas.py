@@ -101,3 +101,15 @@ def test_real_files(shared):
     renamed = plink.assign(marker="x" + plink["marker"], chrom="chr" + plink["chrom"])
     matched, _ = io.match_gwas(renamed, io.read_genotypes(shared / "data/rice/rice.bed").markers)
     assert matched["marker"].equals(plink["marker"])
+
+
+@pytest.mark.parametrize("text", ["Trait,Marker,p\nplant.height,m1,0.5\n", "SNP,plant.height.MLM\nm1,0.5\n"])
+def test_another_traits_result_is_refused(read, text):
+    assert read(text, trait="Plant height")["p"].tolist() == [0.5]
+    with pytest.raises(InputError, match=r'"plant\.height", but not "Yield"'):
+        read(text, trait="Yield")
+
+
+def test_a_result_without_a_header_is_refused(read):
+    with pytest.raises(InputError, match="starts with values"):
+        read("m1,1,10,0.01\nm2,1,20,0.5\n", columns={"marker": "m1", "p": "0.01"})

@@ -146,7 +146,8 @@ def check_coding(harmonised: Harmonised, means: np.ndarray) -> None:
             f"The model was trained on dosages without alleles, so it cannot tell which allele to count in these "
             f"calls ({unknown.sum():,} markers, such as {examples(audit.index[unknown])}). Train it again with a map "
             "whose column `alt` names the counted allele, and `ref` the other; or give dosages coded as in training. "
-            "Use `--trust-coding` only for a VCF or PLINK file whose ALT (A1) is the allele that training counted."
+            "Use `--trust-coding` only if the allele that this file counts (ALT, A1, or the map's) is the one that "
+            "training counted. Letter calls without a map are counted by the alphabet, so it is not for them."
         )
     if (unknown := used & file_lacks & ~model_lacks).any() and not _confirmed(expected[unknown], seen[unknown]):
         raise InputError(
@@ -192,7 +193,7 @@ def _contradiction(expected: np.ndarray, seen: np.ndarray, n_lines: int) -> str 
     if seen[clear] @ expected[clear] / (expected[clear] @ expected[clear]) < -0.3:
         return "count the other allele"
     comparable = n_lines >= MANY_LINES and min(expected.std(), seen.std()) > 0.1
-    if comparable and np.corrcoef(expected, seen)[0, 1] < 0.3:
+    if comparable and np.corrcoef(expected, seen)[0, 1] < np.clip(3.5 / np.sqrt(len(seen)), 0.2, 0.4):
         return "count other alleles, or come from another population"
     return None
 

@@ -33,6 +33,11 @@ def refuse_other_layouts(path: Path, header: list[str], rows: list[list[str]]) -
             f"{path} has each sample's calls in one unbroken string, as for BLUPF90, and names no markers. "
             f"Write it as a matrix {_AS_MATRIX}."
         )
+    if "qccode" in words or {"pat", "mat"} <= set(words):
+        raise InputError(
+            f"{path} looks like HapMap or PLINK raw, but lacks some of the first columns, or has them in another "
+            f"order. Restore them, or keep only a matrix {_AS_MATRIX}."
+        )
     if "markerid" in words and {"avgcountref", "chrompos"} & set(words):
         raise InputError(
             f"{path} is a DArTag report: it counts REF, and the samples' names are in its last row of stars, not in "

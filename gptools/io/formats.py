@@ -152,12 +152,12 @@ def _read_text(path: Path, request: Request) -> Genotypes:
     if _suffix(path) == ".vcf" or any(line.startswith(("##fileformat=VCF", "\t".join(vcf.FIELDS))) for line in lines):
         g = vcf.read_vcf(path, ploidy=request.ploidy, notes=request.notes)
         return replace(g, markers=request.placed(g.markers))
-    at = next((number for number, line in enumerate(lines) if line.strip() and not line.startswith(text.COMMENTS)), 0)
     delimiter = text.find_delimiter(lines)
-    for splitter in ("\t", text.BLANKS, delimiter):  # PLINK's IDs may hold any other delimiter.
-        header = text.split_line(lines[at], splitter)
-        if [cell.lstrip("#") for cell in header[: len(plink.PEDIGREE)]] == plink.PEDIGREE:
-            return plink.read_raw(path, header, at + 1, splitter, request)
+    for at in (at for at, line in enumerate(lines) if text.word(line[:20]).startswith("fidiid")):
+        for splitter in ("\t", text.BLANKS, delimiter):  # PLINK's IDs may hold any other delimiter.
+            header = text.split_line(lines[at], splitter)
+            if [cell.lstrip("#").upper() for cell in header[: len(plink.PEDIGREE)]] == plink.PEDIGREE:
+                return plink.read_raw(path, header, at + 1, splitter, request)
     rows = [text.split_line(line, delimiter) for line in lines]
     read = hapmap.read_hapmap if any(map(hapmap.is_hapmap_header, rows)) else matrix.read_matrix
     return read(path, rows, delimiter, request)

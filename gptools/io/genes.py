@@ -12,7 +12,18 @@ from gptools.io import text
 
 
 def read_genes(path: str | PathLike[str]) -> pd.DataFrame:
-    """The features of type gene: gene (its ID), name, chrom, start and end, counted from 1 with both ends inside."""
+    """Read the features of type gene.
+
+    Parameters
+    ----------
+    path
+        A GFF3 file, which may be compressed.
+
+    Returns
+    -------
+    DataFrame
+        gene (its ID), name, chrom, start and end, counted from 1 with both ends inside.
+    """
     path, genes = Path(path), []
     with text.opened(path) as file:
         for number, line in enumerate(takewhile(lambda line: not line.startswith(("##FASTA", ">")), file), 1):
@@ -21,7 +32,7 @@ def read_genes(path: str | PathLike[str]) -> pd.DataFrame:
             fields = line.rstrip().split("\t")
             if len(fields) < 9 or not (fields[3].isdecimal() and fields[4].isdecimal()):
                 raise InputError(f"{path}, row {number}: a GFF3 row has 9 tab-separated fields, with whole positions.")
-            if fields[2] == "gene":
+            if text.word(fields[2]) == "gene":
                 tags = {
                     key.strip(): unquote(value) for key, _, value in (t.partition("=") for t in fields[8].split(";"))
                 }

@@ -94,7 +94,7 @@ def read_gwas(
     result = pd.DataFrame({"marker": marker, "chrom": chrom, "pos": pos, "p": p, "neg_log10_p": strength})
     for role in ("effect", "se", "effect_allele", "n"):
         if role in cells:
-            result[role] = cells[role] if role == "effect_allele" else to_numbers(cells[role])
+            result[role] = cells[role] if role == "effect_allele" else _numbers(path, cells[role])
     if "effect" not in cells and (odds := text.find_column(table, ["or", "oddsratio"])):
         result["effect"] = np.log(to_numbers(table[odds]).where(lambda ratio: ratio > 0))
     result = result[marker.notna()].reset_index(drop=True)
@@ -139,6 +139,13 @@ def _recognise(
     return program, found
 
 
+def _numbers(path: Path, cells: pd.Series) -> pd.Series:
+    values = to_numbers(cells)
+    absent = is_missing(cells) | cells.str.fullmatch("(?i)[-+]?(nan|inf|infinity)")
+    refuse_cells(path, cells, values.isna() & ~absent, "is not a number. Correct it or write NA.")
+    return values
+
+
 def _same_trait(written: str, trait: str) -> bool:
     """Programs change a name's case and punctuation, and R puts X before a digit."""
     return text.word(written) in (text.word(trait), f"x{text.word(trait)}")
@@ -169,9 +176,7 @@ def _marker_tests(path: Path, table: pd.DataFrame, found: dict[str, str], trait:
 def _significance(path: Path, cells: dict[str, pd.Series]) -> tuple[pd.Series, pd.Series]:
     """The p-values and their -log10. A p of 0 ranks above every other, and stays finite so that it can be plotted."""
     given = cells.get("neg_log10_p", cells.get("p", pd.Series()))
-    values = to_numbers(given.str.lstrip("<")).mask(given.str.lower().isin(["inf", "infinity"]), np.inf)
-    absent = is_missing(given) | (given.str.lower() == "-nan")
-    refuse_cells(path, given, values.isna() & ~absent, "is not a number. Correct it or write NA.")
+    values = _numbers(path, given.str.lstrip("<")).mask(given.str.lower().isin(["inf", "infinity"]), np.inf)
     if "neg_log10_p" in cells:
         strength = values.abs() if (values.dropna() <= 0).all() else values
         refuse_cells(path, given, strength < -1e-6, "is not -log10 of a p-value. Name the right column in `columns`.")

@@ -46,6 +46,8 @@ def alleles_of(spelling: str) -> tuple[str, ...] | None:
         alleles = tuple(_HETEROZYGOTES.get(call, call * 2 if len(call) == 1 else call))
     if not all(allele in _UNKNOWN or re.fullmatch(r"[ACGTN]+|[BDI0-4*]|<.*>", allele) for allele in alleles):
         return None
+    if re.fullmatch(r"[A-Z]{2,}\.", call):  # A stray full stop, not a missing third allele.
+        return None
     if "0" in alleles and not "".join(alleles).isdigit():  # PLINK's missing allele.
         return ()
     return () if _UNKNOWN.intersection(alleles) else alleles

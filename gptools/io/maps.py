@@ -38,9 +38,9 @@ ALLELE_PAIRS = [
 """Other headings for `ref` and `alt`. A numeric matrix is taken to count the second of each pair."""
 _PLINK_COLUMNS = {
     3: ["chrom", "marker", "pos"],
-    4: ["chrom", "marker", "cm", "pos"],
+    4: ["chrom", "marker", "cm", "bp"],
     5: ["chrom", "marker", "pos", "alt", "ref"],
-    6: ["chrom", "marker", "cm", "pos", "alt", "ref"],
+    6: ["chrom", "marker", "cm", "bp", "alt", "ref"],
 }
 
 
@@ -93,8 +93,8 @@ def _without_header(path: Path, table: pd.DataFrame, *, plink: bool) -> pd.DataF
     first, second = ((table.iloc[:, n].nunique(), table.iloc[:, n].str.len().mean()) for n in (0, 1))
     marker_first = table.shape[1] == 3 and first > second
     table = table.set_axis(["marker", "chrom", "pos"] if marker_first else _PLINK_COLUMNS[table.shape[1]], axis=1)
-    if "cm" in table and (table["pos"] == "0").all() and to_numbers(table["cm"]).gt(0).any():
-        table = table.drop(columns="pos")
+    if "cm" in table and (table["bp"] == "0").all() and to_numbers(table["cm"]).gt(0).any():
+        table = table.drop(columns="bp")
     return table.assign(**{allele: table[allele].replace("0", "") for allele in {"ref", "alt"} & set(table)})
 
 
@@ -127,13 +127,14 @@ def _allele_columns(table: pd.DataFrame, notes: Counter[str]) -> dict[str, pd.Se
 
 def chromosomes(cells: pd.Series) -> pd.Series:
     """Names as they are written, but for the 1.0 that a column of numbers with gaps gets in pandas."""
-    return cells.mask(is_missing(cells)).str.replace(r"^(\d+)\.0$", r"\1", regex=True)
+    return cells.mask(is_missing(cells)).str.replace(r"^(\d+)(\.0+|(\.0+)?E\+00)$", r"\1", regex=True)
 
 
 def positions(path: object, cells: pd.Series, notes: Counter[str]) -> pd.Series:
     """Whole base pairs. Centimorgans and megabases, known by their heading or decimals, are multiplied by a million."""
     millions = text.word(str(cells.name)) in _MILLIONS
-    separator = "[ \u00a0\u202f,.]" if cells.str.contains(r"\.\d{3}\.").any() else "[ \u00a0\u202f,]"
+    points = text.word(str(cells.name)).endswith("bp") or cells.str.contains(r"\.\d{3}\.").any()
+    separator = "[ \u00a0\u202f,.]" if points else "[ \u00a0\u202f,]"
     grouped = cells.str.fullmatch(rf"[1-9]\d{{0,2}}({separator}\d{{3}})+")
     if not millions and grouped.any() and grouped.equals(cells.str.contains(separator)):
         cells = cells.str.replace(separator, "", regex=True)
