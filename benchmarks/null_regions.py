@@ -3,16 +3,18 @@
 import numpy as np
 from harness import show
 from real_traits import drawn_study, read
+from xgboost import XGBRegressor
 
 from gptools import regions
-from gptools.models.catalogue import importance_model
+from gptools.models import XGBoost
 
+TREES = XGBRegressor(n_estimators=60, max_depth=2, learning_rate=0.02, subsample=0.8, colsample_bytree=0.6)
 TRAITS = {("rice", "Plant height"): 20, ("mice", "Biochem.HDL"): 10, ("maize", "EarHT"): 20}
 
 
 def permuted(name: str, trait: str, permutations: int) -> dict[str, object]:
     g, table = read(name)
-    training, model, recurrences = drawn_study(g, table[trait], seed=1).test.training, importance_model(), []
+    training, model, recurrences = drawn_study(g, table[trait], seed=1).test.training, XGBoost(TREES), []
     gap = regions.gap_from_ld(training.genotypes)
     for seed in range(permutations):
         shuffled = training.replace(y=np.random.default_rng(seed).permutation(training.y))

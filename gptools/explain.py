@@ -1,53 +1,109 @@
-"""SHAP values by marker, for every kind of model."""
+"""SHAP values by marker, for every kind of model, as shap's own `Explanation`."""
 
-from dataclasses import replace
-from typing import Any
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from gptools.genotypes import Genotypes
+from gptools.models.base import GenomicModel
+
+if TYPE_CHECKING:
+    import shap
 
 VALUES_AT_ONCE = 20_000_000
-PATH_STEPS = 32
 
 
-def shap_values(model: Any, g: Genotypes) -> np.ndarray:
-    """Samples x markers (x classes): each marker's part in how far a prediction lies from a common baseline.
+def explanation(model: GenomicModel, g: Genotypes) -> shap.Explanation:
+    """Each marker's part in how far each sample's prediction lies from a common baseline.
 
-    They are exact for linear models and trees. For kernels and networks they are Aumann-Shapley values, also called
-    integrated gradients, from the average training line. XGBoost and networks explain classes on the logits.
+    Trees are explained by `shap.TreeExplainer`, and marker effects by `shap.LinearExplainer`. shap has no exact
+    explainer for kernels and networks, which give integrated gradients from the average training line.
+
+    Parameters
+    ----------
+    model
+        A fitted model.
+    g
+        The samples to explain. For many samples and markers, `summary` needs less memory.
+
+    Returns
+    -------
+    Samples x markers (x classes), with the dosages as its `data`. Values and base values add up to the prediction.
+    For classes they add up to the logits, or under a forest or RKHS to the probabilities.
     """
-    if hasattr(model, "explain"):
-        return model.explain(g)
-    if hasattr(model, "shap_values"):
-        return model.shap_values(g)
-    return _integrated_gradients(model, g)
+    values, baseline = _shap_values(model, g)
+    return _named(model, values, baseline, model.view(g).dosages().T, model.markers_.index)
 
 
-def mean_absolute_shap(model: Any, g: Genotypes, *, most_samples: int = 200) -> pd.DataFrame:
-    """Each marker's position and mean absolute SHAP value, over evenly taken samples and summed over classes."""
+def summary(
+    model: GenomicModel, g: Genotypes, *, top: int = 15, most_samples: int = 200
+) -> tuple[pd.DataFrame, shap.Explanation]:
+    """Explain a few samples at a time, so that memory stays bounded for any number of markers and classes.
+
+    Parameters
+    ----------
+    model, g
+        As for `explanation`.
+    top
+        How many markers to keep whole: the strongest overall, and those of each class.
+    most_samples
+        Of more samples than this, evenly spaced ones are explained.
+
+    Returns
+    -------
+    A table of every marker's position and mean absolute SHAP value (`shap`, summed over classes), and the
+    `explanation` of the top markers alone, for `shap.plots`.
+    """
     g = g[np.unique(np.linspace(0, len(g) - 1, most_samples).astype(int))]
     step = max(1, VALUES_AT_ONCE // (len(model.markers_) * len(getattr(model, "classes_", [0]))))
-    total = np.zeros(len(model.markers_))
-    for start in range(0, len(g), step):
-        values = np.abs(shap_values(model, g[start : start + step]))
-        total += values.reshape(*values.shape[:2], -1).sum(axis=(0, 2))
-    return model.markers_[["chrom", "pos"]].assign(shap=total / len(g)).reset_index()
+    starts = range(0, len(g), step)
+
+    @lru_cache(1)  # Where all samples fit at once, the second pass costs nothing.
+    def part(start: int) -> _Explained:
+        return _shap_values(model, g[start : start + step])
+
+    per_class = sum(np.abs(np.atleast_3d(part(start).values)).sum(axis=0, dtype=float) for start in starts) / len(g)
+    overall = np.sum(per_class, axis=1)
+    kept = np.unique(np.argsort(-np.column_stack([overall, per_class]), axis=0, kind="stable")[:top])
+    values = np.empty((len(g), len(kept), *part(starts[-1]).values.shape[2:]))
+    for start in reversed(starts):
+        values[start : start + step] = part(start).values[:, kept]
+    dosages = model.view(g).dosages(kept).T
+    strongest = _named(model, values, part(0).baseline, dosages, model.markers_.index[kept])
+    return model.markers_[["chrom", "pos"]].assign(shap=overall).reset_index(), strongest
 
 
-def _integrated_gradients(model: Any, g: Genotypes) -> np.ndarray:
-    import jax
+def by_class(explained: shap.Explanation) -> dict[str, shap.Explanation]:
+    """Each class's own samples x markers, by its name. A quantitative trait has one entry, whose name is empty."""
+    if explained.values.ndim == 2:
+        return {"": explained}
+    return {name: explained[:, :, number] for number, name in enumerate(explained.output_names)}
 
-    network, inputs = model.to_keras(), model.inputs(g)
-    average = replace(Genotypes.from_numpy(model.fill_[None], ploidy=g.ploidy), markers=model.markers_)
-    start = model.inputs(average)
-    # Samples are independent, so the gradient of their sum holds each one's own.
-    slopes = jax.jit(jax.jacrev(lambda x: network(x, training=False).sum(axis=0)))
-    shares = (np.arange(PATH_STEPS, dtype=np.float32) + 0.5) / PATH_STEPS
-    terms = np.mean([slopes(start + share * (inputs - start)) for share in shares], axis=0) * (inputs - start)
-    values = np.zeros((len(g), len(model.markers_), len(terms)), np.float32)
-    values[:, model.seen_] = terms.reshape(len(terms), len(g), len(model.seen_), -1).sum(axis=3).transpose(1, 2, 0)
-    if not hasattr(model, "classes_"):
-        return values[..., 0] * model.target_scale_
-    return np.concatenate([-values, values], axis=2) / 2 if len(model.classes_) == 2 else values
+
+class _Explained(NamedTuple):
+    """Plain arrays: a `shap.Explanation` refers to itself, so its memory is freed late."""
+
+    values: np.ndarray
+    baseline: np.ndarray
+
+
+def _shap_values(model: GenomicModel, g: Genotypes) -> _Explained:
+    import shap
+
+    if not hasattr(model, "effects_") or hasattr(model, "bandwidth_"):
+        return _Explained(model.explain(g), model.expected_value_)
+    average_line = np.asarray(getattr(model, "means_", model.fill_), float)[None]
+    explainer = shap.LinearExplainer((model.effects_.T, model.intercept_), average_line)
+    return _Explained(explainer.shap_values(model.view(g).dosages().T), explainer.expected_value)
+
+
+def _named(
+    model: GenomicModel, values: np.ndarray, baseline: np.ndarray, dosages: np.ndarray, markers: pd.Index
+) -> shap.Explanation:
+    import shap
+
+    classes = [str(name) for name in model.classes_] if hasattr(model, "classes_") else None
+    base_values = np.full((len(values), *values.shape[2:]), baseline, float)
+    return shap.Explanation(values, base_values, dosages, feature_names=markers.tolist(), output_names=classes)

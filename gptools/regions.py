@@ -1,6 +1,6 @@
 """Regions of importance (Gill et al. 2022): where the markers that XGBoost gains most from lie together."""
 
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
@@ -8,32 +8,41 @@ from sklearn.base import clone
 
 from gptools import ld
 from gptools._numerics.folds import draw_held_out
+from gptools._util.errors import InputError
 from gptools._util.parallel import parallel_map
 from gptools._util.progress import progress
 from gptools.genotypes import Genotypes, genome_order, positions_in
 from gptools.mixed.additive import adjusted
+from gptools.models import XGBoost, XGBoostClassifier
+from gptools.models.base import GenomicModel
 from gptools.training import Training
+from gptools.validation import Holdout
+
+type Booster = XGBoost | XGBoostClassifier
 
 MOST_MARKERS = 50_000
 PAPERS_GAP = 100_000
 
 
-def importance(model: Any, training: Training) -> pd.DataFrame:
-    """Fit an XGBoost model, and list the markers that it uses by their mean gain, with positions and alleles.
+def fit_on_all_markers(model: Booster, training: Training) -> Booster:
+    """A fitted copy of `model` without its marker cap, so that agreement with the GWAS means something.
 
-    No marker is left out for its association, so that agreement with the GWAS means something. Beyond 50,000
-    markers, evenly spaced ones are taken.
+    Beyond 50,000 markers, evenly spaced ones are taken.
     """
     markers = training.genotypes.markers
     if len(markers) > MOST_MARKERS:
         training = training.on_markers(genome_order(markers)[np.arange(MOST_MARKERS) * len(markers) // MOST_MARKERS])
-    return (
-        clone(model)
-        .set_params(max_markers=None)
-        .fit_training(training)
-        .gains()
-        .join(training.genotypes.markers, on="marker")
-    )
+    return clone(model).set_params(max_markers=None).fit_training(training)
+
+
+def gains(fitted: Booster) -> pd.DataFrame:
+    """The markers that a fitted XGBoost model uses, by falling mean gain, with their positions and alleles."""
+    return fitted.gains().join(fitted.markers_, on="marker")
+
+
+def importance(model: Booster, training: Training) -> pd.DataFrame:
+    """The `gains` of `model` after `fit_on_all_markers`."""
+    return gains(fit_on_all_markers(model, training))
 
 
 def gap_from_ld(g: Genotypes) -> int:
@@ -50,11 +59,22 @@ def top_markers(importance: pd.DataFrame, top: int = 20) -> pd.DataFrame:
 def find_regions(
     importance: pd.DataFrame, *, top: int = 20, min_markers: int = 3, max_gap: int = PAPERS_GAP
 ) -> pd.DataFrame:
-    """Group the most important markers into regions: chrom, start, end, n_markers, lead_marker, gain.
+    """Group the most important markers into regions. Each class has its own runs; those that overlap are merged.
 
-    A region is a run of at least `min_markers` of the `top` markers on one chromosome, each within `max_gap` base
-    pairs of the next. Each class has its own runs, and those that overlap are merged.
+    Parameters
+    ----------
+    importance
+        One row a marker (and class), with `marker`, `chrom`, `pos` and `gain`.
+    top, min_markers, max_gap
+        A region is a run of at least `min_markers` of the `top` markers on one chromosome, each within `max_gap`
+        base pairs of the next.
 
+    Returns
+    -------
+    One row a region, by falling gain: chrom, start, end, n_markers, lead_marker, gain.
+
+    Examples
+    --------
     >>> gains = pd.DataFrame({"marker": list("abcd"), "chrom": "1", "pos": [10, 20, 30, 900], "gain": [1, 3, 2, 9]})
     >>> find_regions(gains, max_gap=50)
       chrom  start  end  n_markers lead_marker  gain
@@ -91,12 +111,25 @@ def overlapping(regions: pd.DataFrame, others: pd.DataFrame, name: str, *, slack
 
 
 def recurrence(
-    regions: pd.DataFrame, model: Any, training: Training, *, resamples: int = 20, seed: int = 1, **rules: int
+    regions: pd.DataFrame, model: Booster, training: Training, *, resamples: int = 20, seed: int = 1, **rules: int
 ) -> np.ndarray:
     """For each region, the share of fits on random halves of the samples that find a region within a gap of it.
 
     Halves are drawn in pairs that share no sample (Shah and Samworth 2013), so a region that rests on a few
-    samples cannot recur in more than half. `rules` are those of `find_regions`.
+    samples cannot recur in more than half.
+
+    Parameters
+    ----------
+    regions, rules
+        What `find_regions` found, and its arguments.
+    model, training
+        The unfitted model and the samples that they were found with.
+    resamples, seed
+        The number of fits, and the seed of their halves.
+
+    Returns
+    -------
+    A share from 0 to 1 for each region.
     """
     if regions.empty:
         return np.empty(0)
@@ -123,10 +156,41 @@ def reduced_markers(markers: pd.DataFrame, importance: pd.DataFrame, *, top: int
         on = chromosomes[chrom]
         distance[on] = np.fmin(distance[on], np.abs(pos[on] - place))
     distance[positions_in(pd.Index(best["marker"]), markers.index) >= 0] = -1
-    gains = importance.groupby("marker")["gain"].max()
-    gain = np.append(gains, 0)[positions_in(gains.index, markers.index)]
+    highest = importance.groupby("marker")["gain"].max()
+    gain = np.append(highest, 0)[positions_in(highest.index, markers.index)]
     count = max(round(share * len(markers)), best["marker"].nunique(), 1)
     return markers.index[np.sort(np.lexsort((-gain, distance))[:count])]
+
+
+def refit(
+    candidates: Mapping[str, GenomicModel], test: Holdout, markers: pd.Index
+) -> tuple[pd.DataFrame, dict[str, str]]:
+    """Fit and tune each model again on reduced input.
+
+    Parameters
+    ----------
+    candidates
+        Unfitted models, by name.
+    test
+        The samples to learn from, and those to predict.
+    markers
+        The reduced input.
+
+    Returns
+    -------
+    The held-out predictions, and the reason of each model that refused so few markers.
+    """
+
+    def attempt(name: str) -> pd.DataFrame | str:
+        try:
+            return test.predictions(test.fit(candidates[name], markers), name, "reduced")
+        except InputError as error:
+            return str(error)
+
+    outcomes = list(progress(parallel_map(attempt, candidates), label="Fitting models", total=len(candidates)))
+    refusals = {name: outcome for name, outcome in zip(candidates, outcomes, strict=True) if isinstance(outcome, str)}
+    tables = [outcome for outcome in outcomes if not isinstance(outcome, str)]
+    return pd.concat(tables or [pd.DataFrame()], ignore_index=True), refusals
 
 
 def trait_direction(training: Training, markers: pd.Series) -> np.ndarray:

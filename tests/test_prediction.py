@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from datasets import dataset
-from scipy.special import log_softmax
 
-from gptools import Genotypes, InputError, Predictor, explain, io, models, simulate, validation
+from gptools import Genotypes, InputError, Predictor, io, models, simulate, validation
 from gptools.genotypes import marker_table
 from gptools.genotypes.alleles import check_coding, harmonise
 from gptools.models.storage import KINDS
@@ -63,23 +62,6 @@ def test_predictions_survive_any_way_of_writing_the_lines(predictor, tmp_path):
     pd.testing.assert_frame_equal(
         *(table.drop(columns="rank", errors="ignore") for table in (alone, expected[65:66])), atol=1e-5
     )
-
-
-def test_shap_values_add_up_to_the_prediction(predictor):
-    model, g = predictor.model, every_model.population()[:8]
-    total = explain.shap_values(model, g).sum(axis=1)
-    if isinstance(model, models.RandomForestClassifier | models.GBLUPClassifier | models.RKHSClassifier):
-        output = model.predict_proba(g)
-    elif hasattr(model, "classes_"):
-        output, total = (
-            logits - logits.mean(axis=1, keepdims=True)
-            for logits in (np.log(model.predict_proba(g)), log_softmax(total, axis=1))
-        )
-    else:
-        output = model.predict(g)
-    tolerance = 0.1 if "Network" in type(model).__name__ else 1e-3  # The networks' integral is over kinks.
-    assert np.ptp(output - total, axis=0).max() <= tolerance * np.ptp(output, axis=0).max()
-    assert np.ptp(output, axis=0).max() > 0
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -3,12 +3,16 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from datasets import dataset
+from xgboost import XGBClassifier, XGBRegressor
 
 from gptools import InputError, ld, read_genotypes, read_phenotypes, regions, simulate
 from gptools._numerics.folds import draw_held_out
 from gptools.io.genes import bed_text, read_genes
-from gptools.models.catalogue import importance_model
+from gptools.models import GBLUP, RandomForest, XGBoost, XGBoostClassifier
 from gptools.training import Training
+
+SLOW = {"learning_rate": 0.02, "n_estimators": 60, "max_depth": 2, "subsample": 0.8, "colsample_bytree": 0.6}
 
 
 def gains(chrom, pos, **more):
@@ -34,7 +38,11 @@ def test_each_class_makes_its_own_runs():
 
 def test_a_locus_recurs_and_luck_does_not():
     g = simulate.population(n_samples=300, n_markers=3000, n_chromosomes=3, n_families=30, seed=2).genotypes
-    trait, model, gap = simulate.trait(g, h2=0.6, n_qtl=1, seed=2), importance_model(), regions.gap_from_ld(g)
+    trait, model, gap = (
+        simulate.trait(g, h2=0.6, n_qtl=1, seed=2),
+        XGBoost(XGBRegressor(**SLOW)),
+        regions.gap_from_ld(g),
+    )
     chrom, pos = g.markers.loc[trait.effects.index[0], ["chrom", "pos"]]
     training = Training.of(g, trait.phenotype)
     importance = regions.importance(model, training)
@@ -50,6 +58,13 @@ def test_a_locus_recurs_and_luck_does_not():
     assert regions.trait_direction(training, trait.effects.index).tolist() == [expected]
 
 
+def test_a_model_that_refuses_the_reduced_input_is_named(lines):
+    candidates = {"GBLUP": GBLUP(), "RF": RandomForest(n_trees=0)}
+    rows, refusals = regions.refit(candidates, dataset(lines.g, lines.y).test, lines.g.markers.index[:30])
+    assert set(zip(rows["model"], rows["n_markers"], strict=True)) == {("GBLUP", 30)}
+    assert "n_trees" in refusals["RF"]
+
+
 def test_ld_decays_further_on_a_longer_map(lines):
     stretched = replace(lines.g, markers=lines.g.markers.assign(pos=lines.g.markers["pos"] * 10))
     assert ld.decay_distance(stretched) == pytest.approx(10 * ld.decay_distance(lines.g), rel=1e-3)
@@ -59,7 +74,9 @@ def real_importance(shared, folder, phenotypes, trait):
     g = read_genotypes(shared / f"data/{folder}/{folder}.bed")
     y = read_phenotypes(shared / "data" / folder / phenotypes, samples=g.samples)[trait].dropna().astype("str")
     training = Training.of(g, y[~draw_held_out(len(y), 0.2)])
-    return regions.importance(importance_model(classes=True), training), regions.gap_from_ld(training.genotypes)
+    return regions.importance(XGBoostClassifier(XGBClassifier(**SLOW)), training), regions.gap_from_ld(
+        training.genotypes
+    )
 
 
 def test_mouse_coat_colour_has_regions_at_its_three_genes(shared):
