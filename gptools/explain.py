@@ -8,6 +8,7 @@ import pandas as pd
 
 from gptools.genotypes import Genotypes
 from gptools.models.base import GenomicModel
+from gptools.models.inputs import inputs_per_marker
 
 if TYPE_CHECKING:
     import shap
@@ -57,7 +58,8 @@ def summary(
     `explanation` of the top markers alone, for `shap.plots`.
     """
     g = g[np.unique(np.linspace(0, len(g) - 1, most_samples).astype(int))]
-    step = max(1, VALUES_AT_ONCE // (len(model.markers_) * len(getattr(model, "classes_", [0]))))
+    n_inputs = len(model.markers_) * inputs_per_marker(model.ploidy_, getattr(model, "one_hot", False))
+    step = max(1, VALUES_AT_ONCE // (n_inputs * len(getattr(model, "classes_", [0]))))
     starts = range(0, len(g), step)
 
     @lru_cache(1)  # Where all samples fit at once, the second pass costs nothing.
