@@ -27,7 +27,13 @@ def selection_path(trace: pd.DataFrame) -> Figure:
 
 @figure
 def learning_curves(histories: Mapping[str, pd.DataFrame]) -> Figure:
-    """Each network's loss by epoch."""
+    """Each network's loss by epoch.
+
+    Parameters
+    ----------
+    histories
+        Each network's `history_`, by name.
+    """
     drawn, axes = panels(len(histories), height=2.8)
     for ax, (name, history) in zip(axes, histories.items(), strict=True):
         for column, label in (("training_loss", "training"), ("validation_loss", "held back for stopping")):
@@ -44,8 +50,15 @@ def learning_curves(histories: Mapping[str, pd.DataFrame]) -> Figure:
 
 @figure
 def search_progress(search: pd.DataFrame) -> Figure:
-    """A search's score by iteration, and against each parameter. The best candidate is orange."""
-    varying = search.drop(columns="score")
+    """A search's score by iteration, and against each parameter. The best candidate is orange.
+
+    Parameters
+    ----------
+    search
+        An XGBoost model's `search_`.
+    """
+    named = search.select_dtypes(exclude="number").columns
+    varying = search.drop(columns="score").assign(**{name: search[name].map(str) for name in named})
     drawn, axes = panels(1 + varying.shape[1], height=2.1, sharey=True)
     best, iterations = search["score"].argmax(), range(1, len(search) + 1)
     axes[0].step(iterations, search["score"].cummax(), where="post", color=GREY)

@@ -56,7 +56,15 @@ class GenomeAxis:
 
 @figure
 def manhattan(gwas: pd.DataFrame, loci: pd.DataFrame, threshold: float) -> Figure:
-    """-log10 p along the genome, with the threshold and the loci's lead markers."""
+    """-log10 p along the genome, with the threshold and the loci's lead markers.
+
+    Parameters
+    ----------
+    gwas, loci
+        All markers, and the lead ones, with `marker`, `chrom`, `pos` and `neg_log10_p`.
+    threshold
+        The p-value of significance.
+    """
     drawn, (ax,) = panels()
     draw_associations(ax, GenomeAxis(gwas), gwas, loci, threshold)
     return drawn
@@ -79,7 +87,15 @@ def importance_tracks(
     shap: pd.DataFrame,
     regions: pd.DataFrame,
 ) -> Figure:
-    """The GWAS, XGBoost's gain and a model's SHAP values along one genome, with the regions shaded."""
+    """The GWAS, XGBoost's gain and a model's SHAP values along one genome, with the regions shaded.
+
+    Parameters
+    ----------
+    gwas, loci, threshold
+        As for `manhattan`.
+    gains, shap, regions
+        The tables of `regions.gains`, `explain.summary` and `regions.find_regions`.
+    """
     drawn, axes = panels(3, height=1.9, most_across=1, sharex=True)
     untested = shap[positions_in(pd.Index(gwas["marker"]), pd.Index(shap["marker"])) < 0]
     genome = GenomeAxis(pd.concat(table[["marker", "chrom", "pos"]] for table in (gwas, untested)))
