@@ -20,6 +20,7 @@ FILLED = [ABSENT, CONFLICT, AMBIGUOUS, UNKNOWN]
 
 MOST_CONFLICTS = 0.2
 FEW_UNKNOWN = 0.05  # Up to this share of markers with alleles on one side only are filled, and the others used.
+CHECKED_MARKERS = 5000  # A sample of this many shows the coding as well as all do.
 CLEARLY_COMMONER, MANY_LINES, MANY_MARKERS = 0.2, 20, 30
 STRAY_STRAND = 0.01  # A file with no more than this share of its sites on the other strand is not mixed.
 
@@ -137,21 +138,22 @@ def check_coding(harmonised: Harmonised, means: np.ndarray) -> None:
     means
         The training samples' mean dosage at each of the model's markers.
     """
-    audit, g = harmonised.audit, harmonised.genotypes
+    some = np.sort(np.random.default_rng(0).permutation(len(means))[:CHECKED_MARKERS])
+    audit, g, means = harmonised.audit.iloc[some], harmonised.genotypes.take(markers=some), means[some]
     expected, seen = means / g.ploidy - 0.5, g.means / g.ploidy - 0.5
     used = np.concatenate(list(g.map_blocks(lambda block: (g.calls(block) >= 0).any(axis=1))))
     model_lacks, file_lacks = _lack_alleles(audit), _lack_alleles(audit, "file_")
     if (unknown := used & model_lacks & ~file_lacks).any():
         raise InputError(
-            f"The model was trained on dosages without alleles, so it cannot tell which allele to count in these "
-            f"calls ({unknown.sum():,} markers, such as {examples(audit.index[unknown])}). Train it again with a map "
+            "The model was trained on dosages without alleles, so it cannot tell which allele to count in these "
+            f"calls (at markers such as {examples(audit.index[unknown])}). Train it again with a map "
             "whose column `alt` names the counted allele, and `ref` the other; or give dosages coded as in training. "
             "Use `--trust-coding` only if the allele that this file counts (ALT, A1, or the map's) is the one that "
             "training counted. Letter calls without a map are counted by the alphabet, so it is not for them."
         )
     if (unknown := used & file_lacks & ~model_lacks).any() and not _confirmed(expected[unknown], seen[unknown]):
         raise InputError(
-            f"These genotypes do not say which allele they count at {unknown.sum():,} markers, and their frequencies "
+            "These genotypes do not say which allele they count, and their frequencies "
             "do not show that it is the model's: they may count the other allele. Give a map whose column `alt` names "
             "the counted allele, and `ref` the other. If they are coded like the training genotypes, "
             "`gptools predict --trust-coding` skips this check."
@@ -160,7 +162,7 @@ def check_coding(harmonised: Harmonised, means: np.ndarray) -> None:
     unknown, known = used & arbitrary, used & ~arbitrary & ~file_lacks
     if cause := _contradiction(expected[unknown], seen[unknown], len(g)):
         raise InputError(
-            f"The alleles of {unknown.sum():,} markers cannot be compared with the model's, and their frequencies are "
+            "The alleles of these genotypes cannot be compared with the model's, and their frequencies are "
             f"unlike its training samples'. They seem to {cause}. Code them as the training genotypes were coded; "
             "if they are, `gptools predict --trust-coding` skips this check."
         )

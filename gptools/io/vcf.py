@@ -113,12 +113,12 @@ def _convert(lines: Lines, *, n: int, ploidy: int | None, ds_counts_ref: bool) -
         if ds_counts_ref:
             notes["records whose DS counts REF, as their GT shows; ALT is counted"] = int(dosed.sum())
             dosages = top - dosages.clip(max=top)
-        mirrored, contradicted = _reconcile(dosages, as_fractional(calls[dosed]), top)
+        calls = as_fractional(calls)
+        mirrored, contradicted = _reconcile(dosages, calls[dosed], top)
         notes["records read from their dosages (DS)"] = int(dosed.sum()) - contradicted
         notes["records whose DS contradicts their GT, read from GT"] = contradicted
-        calls = as_fractional(calls)
         calls[dosed] = dosages
-        calls = compact(calls)
+        calls = calls if (values % 1 > 0).any() else compact(calls)
     sites = pa.table([lines.spans[:, 0], *lines.leads[:5]], names=["row", *FIELDS[:5]])
     return _Block(calls, sites, ploidies, largest, mirrored, notes)
 
