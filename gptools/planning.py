@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import orth, solve_triangular
 from scipy.optimize import brentq
-from scipy.special import expit, logit, stdtrit
+from scipy.special import expit, logit
 
 from gptools import formulas
 from gptools._numerics.folds import draw_folds, group_numbers
@@ -19,14 +19,15 @@ from gptools._util.errors import InputError
 from gptools._util.parallel import parallel_map
 from gptools._util.progress import progress
 from gptools.kinship import top_eigenvectors
-from gptools.mixed import reml
+from gptools.metrics import predictive_ability
 from gptools.mixed.additive import fit_gblup
+from gptools.models.linear.gblup import KinshipBLUP
 from gptools.training import Training
+from gptools.validation import Holdout
 
 FEWEST_LINES, MOST_LINES = 30, 20_000
 SMALLEST_SUBSAMPLE, SMALLEST_FOLD = 10, 5
 SHARES = tuple(2 ** (-step / 2) for step in range(6, -1, -1))  # From an eighth to all, evenly on a log scale
-RESAMPLES = 500
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class Forecast:
         return self.r - self.r_now
 
     def __str__(self) -> str:
-        span = f"{self.low:.2f} to {self.high:.2f}"
+        span = "unknown, with so few groups" if np.isnan(self.low) else f"{self.low:.2f} to {self.high:.2f}"
         if self.low <= 0:
             return (
                 f"The {self.n_now:,} training lines do not yet predict clearly better than chance, so the forecast "
@@ -121,7 +122,7 @@ def learning_curve(
     Folds keep groups whole, and groups join a subsample one after another. `repeats` of the folds go from 10 for
     300 lines or fewer down to 1 for 3,000. A row for each size holds:
 
-    - `n`, `r`, and its 95% interval `low` and `high`, from resampling the held-out lines (or groups);
+    - `n`, `r`, and its 95% interval `low` and `high`, as `metrics.score` gives them;
     - `reliability`, which the mixed model itself expects of the held-out lines, and Rabier's `expected_norm`.
     """
     training = _checked(training)
@@ -135,26 +136,18 @@ def learning_curve(
     usable = _usable_shares(training, shares, folds)
     splits = [split for repeat in range(repeats) for split in _splits(training, usable, folds, [seed, repeat])]
 
-    def measure(split: _Split) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray]]:
-        return _held_out_products(training, kinship, split), _expectations(training, kinship, split, ratio)
+    def measure(numbered: tuple[int, _Split]) -> tuple[pd.DataFrame, tuple[np.ndarray, np.ndarray]]:
+        number, split = numbered
+        return _held_out(training, split, number), _expectations(training, kinship, split, ratio)
 
-    products, expected = np.zeros((3, len(usable), n)), []
-    results = progress(parallel_map(measure, splits), label="Learning curve", total=len(splits))
-    for split, (fold_products, expectations) in zip(splits, results, strict=True):
-        products[..., split.held] += fold_products
-        expected.append(expectations)
-    reliability, norm = np.mean(expected, axis=0)
-    low, high = _interval(products, group_numbers(len(training.y), training.groups), seed)
-    return pd.DataFrame(
-        {
-            "n": np.mean([split.sizes for split in splits], axis=0).round().astype(int),
-            "r": _correlation(products.sum(axis=-1)),
-            "low": low,
-            "high": high,
-            "reliability": reliability,
-            "expected_norm": norm,
-        }
-    )
+    results = progress(parallel_map(measure, enumerate(splits)), label="Learning curve", total=len(splits))
+    tables, expected = zip(*results, strict=True)
+    rows = pd.concat(tables, ignore_index=True)
+    scores = [predictive_ability(rows.assign(predicted=rows[step]), seed=seed) for step in range(len(usable))]
+    curve = pd.DataFrame(scores, columns=["r", "low", "high"])
+    curve.insert(0, "n", np.mean([split.sizes for split in splits], axis=0).round().astype(int))
+    curve["reliability"], curve["expected_norm"] = np.mean(expected, axis=0)
+    return curve
 
 
 def formula_curves(curve: pd.DataFrame, estimates: Estimates, *, ne: float = 100, slope: float = 1) -> pd.DataFrame:
@@ -253,25 +246,19 @@ def _splits(training: Training, shares: Sequence[float], folds: int, seed: Seque
     return splits
 
 
-def _held_out_products(training: Training, kinship: np.ndarray, split: _Split) -> np.ndarray:
-    """Prediction x phenotype and their squares, for each size and held-out line: summed, they give r.
+def _held_out(training: Training, split: _Split, fold: int) -> pd.DataFrame:
+    """The held-out lines' rows, with a column of predictions for each size, numbered from 0.
 
-    Both are centred within the fold and predictions are scaled too, so that differences between the folds' means
-    and shrinkage cannot pass for accuracy or hide it.
+    The largest subsample's covariate effects serve all sizes, so that all are scored against the same values.
     """
-    predictions = np.empty((len(split.sizes), len(split.held)))
-    for row, size in enumerate(split.sizes):
-        rows = split.order[:size]
-        estimable = orth(training.fixed[rows].T)  # A small subsample may lack some levels of a covariate.
-        fixed = training.fixed[rows] @ estimable
-        fit = reml.fit_kernel(kinship[np.ix_(rows, rows)], training.y[rows], fixed, training.weight[rows])
-        predictions[row] = kinship[np.ix_(split.held, rows)] @ fit.coefficients
-    # The largest subsample's covariate effects serve all sizes, so that all are scored against the same values.
-    observed = training.y[split.held] - training.fixed[split.held] @ estimable @ fit.fixed_effects
-    observed -= observed.mean()
-    predictions -= predictions.mean(axis=1, keepdims=True)
-    predictions /= np.maximum(predictions.std(axis=1, keepdims=True), np.finfo(float).tiny)
-    return np.stack(np.broadcast_arrays(predictions * observed, predictions**2, observed**2))
+    held, by_size = training.take(split.held), {}
+    for step, size in enumerate(split.sizes):
+        holdout = Holdout(training.take(split.order[:size]), held, "cv", fold)
+        model = holdout.fit(KinshipBLUP())
+        mean = np.average(holdout.training.y, weights=holdout.training.weight)
+        by_size[step] = model.predict(held.genotypes) - mean
+    rows = holdout.predictions(model, "GBLUP").assign(training_mean=0.0)
+    return rows.join(pd.DataFrame(by_size))
 
 
 def _expectations(
@@ -294,25 +281,3 @@ def _expectations(
         reliability.append(np.square(free).sum() / np.diagonal(kinship)[split.held].sum())
         norm.append((noise[:size] @ np.square(weights)).mean())
     return np.array(reliability), np.array(norm)
-
-
-def _correlation(sums: np.ndarray) -> np.ndarray:
-    return sums[0] / np.maximum(np.sqrt(sums[1] * sums[2]), np.finfo(float).tiny)
-
-
-def _interval(products: np.ndarray, unit: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """A bootstrap over held-out lines or groups, on Fisher's scale.
-
-    Its variance is doubled. Resampling treats the lines as independent, but in cross-validation each pair of
-    phenotypes meets twice, once as each one predicts the other.
-    """
-
-    def fisher(sums: np.ndarray) -> np.ndarray:
-        return np.arctanh(_correlation(sums).clip(-0.9999, 0.9999))
-
-    count = unit.max() + 1
-    by_unit = np.apply_along_axis(lambda values: np.bincount(unit, values), -1, products)
-    draws = np.random.default_rng(seed).multinomial(count, np.full(count, 1 / count), RESAMPLES)
-    variance = 2 * fisher(by_unit @ draws.T).var(axis=-1) * count / (count - 1)
-    centre, reach = fisher(by_unit.sum(axis=-1)), stdtrit(count - 1, 0.975) * np.sqrt(variance)
-    return np.tanh(centre - reach), np.tanh(centre + reach)

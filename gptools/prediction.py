@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from os import PathLike
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,10 +11,11 @@ from sklearn.base import is_classifier
 from gptools import qc
 from gptools._numerics.folds import group_numbers
 from gptools._util.parallel import parallel_map
-from gptools.genotypes import Genotypes, positions_in
+from gptools.genotypes import Genotypes
 from gptools.genotypes.alleles import Harmonised
 from gptools.kinship import kinship_with
 from gptools.kinship.products import tiles
+from gptools.mixed.additive import across_families
 from gptools.models.base import GenomicModel
 from gptools.models.linear.gblup import GBLUP
 from gptools.models.storage import load_model, save_model
@@ -23,6 +23,7 @@ from gptools.training import Training
 from gptools.validation import Holdout
 
 INTERVAL_LEVEL = 0.9
+USUAL_SHARE = 0.99  # Of the training lines, those that would not count as far from the others
 FEWEST_CALLED = 0.1  # A line with a smaller share of the model's markers called gets no prediction.
 
 
@@ -38,7 +39,7 @@ class Predictor:
     """A fitted model, with all that is needed to use it on other files. This is what a model folder holds."""
 
     model: GenomicModel
-    about: Mapping[str, Any] = field(default_factory=dict)
+    about: Mapping[str, object] = field(default_factory=dict)
     """Plain facts, such as the trait. With `lower_is_better`, rank 1 is the lowest prediction."""
     additive: GBLUP | None = None
     """Gives breeding values and reliabilities, and makes the interval wider for lines that are less well known."""
@@ -49,6 +50,7 @@ class Predictor:
     reference_kinship: np.ndarray | None = None
     """Each training sample's kinship with itself."""
     distance_limit: float | None = None
+    """From the nearest training line or, without their genotypes, from the average one."""
 
     @classmethod
     def from_fitted(
@@ -57,23 +59,42 @@ class Predictor:
         training: Training,
         holdouts: Sequence[Holdout],
         held_out: pd.DataFrame,
-        **about: Any,
+        **about: object,
     ) -> Predictor:
-        """Equip a model fitted on `training`. `held_out` has what its like predicted for the `holdouts`.
+        """Give a fitted model its intervals, breeding values and reliabilities.
 
-        A model on markers that were chosen by their phenotypes gets no reliabilities: they would be far too high.
+        A model on markers that were chosen by their phenotypes gets only an interval of one width, since its
+        reliabilities would be far too high. So it needs, and holds, no line's genotypes.
+
+        Parameters
+        ----------
+        model, training
+            The model, and what it was fitted on.
+        holdouts, held_out
+            What models like it predicted for these holdouts. Their errors set the intervals' width.
+        **about
+            Plain facts to keep with it.
+
+        Returns
+        -------
+        Predictor
         """
-        all_markers = model.markers_.index.equals(training.genotypes.markers.index)
-        if not all_markers:
-            training = training.on_markers(positions_in(training.genotypes.markers.index, model.markers_.index))
-        own = np.diagonal(training.kinship).copy()
-        predictor = cls(model, about, None, None, training.genotypes, own, _distance_limit(training))
+        predictor = cls(model, about)
+        if model.markers_.index.equals(training.genotypes.markers.index):
+            own = np.diagonal(training.kinship).copy()
+            predictor = replace(predictor, reference_kinship=own, distance_limit=_distance_limit(training))
+            if is_classifier(model):
+                predictor = replace(predictor, reference=training.genotypes)
+            else:
+                predictor = replace(predictor, additive=GBLUP().fit_training(across_families(training)))
+        else:
+            distances = _distances_from_mean(model.view(training.genotypes))
+            predictor = replace(predictor, distance_limit=float(np.quantile(distances, USUAL_SHARE, method="higher")))
         if is_classifier(model):
             return predictor
         held_out = held_out[held_out["split"].isin({holdout.split for holdout in holdouts})]
         errors = (held_out["observed"] - held_out["predicted"]).abs().set_axis(held_out["sample"])
-        if all_markers:
-            predictor = replace(predictor, additive=GBLUP().fit_training(training), reference=None)
+        if predictor.additive:
             errors /= pd.concat(parallel_map(_predictive_spread, holdouts))[errors.index]
         # Conformal prediction: of n held-out errors, the one that a new error stays under nine times in ten.
         place = min(len(errors), int(np.ceil(INTERVAL_LEVEL * (len(errors) + 1))))
@@ -110,38 +131,60 @@ class Predictor:
         else:
             ranks = table["prediction"][usable].rank(method="min", ascending=self.about.get("lower_is_better", False))
             table["rank"] = ranks.astype("Int64")
-        table = table.assign(**self._trust(model.view(g), table["prediction"]))
+        table = table.join(self._trust(model.view(g), table["prediction"]))
         return Predictions(table.where(usable, axis=0).assign(called=called).reset_index(), harmonised)
 
-    def _trust(self, g: Genotypes, prediction: pd.Series) -> dict[str, Any]:
+    def _trust(self, g: Genotypes, prediction: pd.Series) -> pd.DataFrame:
+        """Those of low, high, breeding_value, reliability and far_from_training that this model can give."""
         reference = self.additive.reference_ if self.additive else self.reference
-        if reference is None:
-            return {}
-        uncertainty, columns, spread = self.additive and self.additive.uncertainty(), {}, 1.0
+        uncertainty = self.additive and self.additive.uncertainty()
 
-        def figures(rows: slice) -> np.ndarray:
+        def from_kinship(rows: slice) -> np.ndarray:
+            assert reference is not None
             cross, own = kinship_with(g[rows], reference)
             nearest = own + (self.reference_kinship - 2 * cross).min(axis=1)
             return np.vstack([nearest, *(uncertainty(cross, own) if uncertainty else ())])
 
-        nearest, *uncertainties = np.hstack([figures(rows) for rows in tiles(len(g))])
+        if reference is None:
+            distance, uncertainties = _distances_from_mean(g), []
+        else:
+            distance, *uncertainties = np.hstack([from_kinship(rows) for rows in tiles(len(g))])
+        table, spread = pd.DataFrame(index=g.samples), 1.0
         if self.additive:
             error_variance, reliability = uncertainties
-            columns = {"breeding_value": self.additive.breeding_values(g), "reliability": reliability}
+            table = table.assign(breeding_value=self.additive.breeding_values(g), reliability=reliability)
             spread = np.sqrt(error_variance + self.additive.residual_variance_)
         if self.interval is not None:
-            columns = {
-                "low": prediction - self.interval * spread,
-                "high": prediction + self.interval * spread,
-                **columns,
-            }
-        return columns | {"far_from_training": pd.array(nearest > self.distance_limit, "boolean")}
+            table.insert(0, "low", prediction - self.interval * spread)
+            table.insert(1, "high", prediction + self.interval * spread)
+        if self.distance_limit is not None:
+            table["far_from_training"] = pd.array(distance > self.distance_limit, "boolean")
+        return table
 
 
-def predict(model: Predictor | str | PathLike[str], g: Genotypes, **options: Any) -> pd.DataFrame:
-    """Score genotypes with a model folder. `Predictor.predict` has the options, and also gives the audit of markers."""
+def predict(
+    model: Predictor | str | PathLike[str], g: Genotypes, *, min_coverage: float = 0.5, trust_coding: bool = False
+) -> pd.DataFrame:
+    """Score genotypes with a saved model. `Predictor.predict` also gives the audit of the markers.
+
+    Parameters
+    ----------
+    model
+        A model folder.
+    g
+        The lines to score. Their markers and alleles are matched to the model's.
+    min_coverage
+        The share of the model's markers that `g` must have.
+    trust_coding
+        Take markers whose alleles are unknown to be counted as in training.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each line: sample, prediction and called, with whatever else the model knows.
+    """
     predictor = model if isinstance(model, Predictor) else Predictor.load(model)
-    return predictor.predict(g, **options).table
+    return predictor.predict(g, min_coverage=min_coverage, trust_coding=trust_coding).table
 
 
 def selection_index(values: pd.DataFrame, weights: Mapping[str, float], spreads: Mapping[str, float]) -> pd.Series:
@@ -154,9 +197,17 @@ def selection_index(values: pd.DataFrame, weights: Mapping[str, float], spreads:
 
 
 def _predictive_spread(holdout: Holdout) -> pd.Series:
-    model = GBLUP().fit_training(holdout.training)
-    variance = model.prediction_error_variance(holdout.data.genotypes.select(samples=holdout.held))
+    model = GBLUP().fit_training(across_families(holdout.training))
+    variance = model.prediction_error_variance(holdout.held_out.genotypes)
     return pd.Series(np.sqrt(variance + model.residual_variance_), holdout.held)
+
+
+def _distances_from_mean(g: Genotypes) -> np.ndarray:
+    """Each sample's squared distance from the values with which `g` is imputed."""
+    return sum(
+        g.map_blocks(lambda block: np.square(g.dosages(block, centre=g.fill), dtype=float).sum(axis=0)),
+        np.zeros(len(g)),
+    )
 
 
 def _distance_limit(training: Training) -> float:
@@ -165,4 +216,4 @@ def _distance_limit(training: Training) -> float:
     own = np.diagonal(kinship)
     unit = group_numbers(len(own), training.groups)
     nearest = [(own - 2 * row)[unit != mine].min(initial=np.inf) for row, mine in zip(kinship, unit, strict=True)]
-    return float(np.quantile(own + nearest, 0.99, method="higher"))
+    return float(np.quantile(own + nearest, USUAL_SHARE, method="higher"))

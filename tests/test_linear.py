@@ -2,13 +2,15 @@ import numpy as np
 import oracles
 import pandas as pd
 import pytest
+from scipy.optimize import minimize_scalar
+from sklearn.metrics import r2_score
 from sklearn.model_selection import cross_val_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from gptools import InputError
+from gptools import InputError, simulate
 from gptools.kinship import kinship
 from gptools.mixed import reml
-from gptools.models import GBLUP, RRBLUP
+from gptools.models import GBLUP, RKHS, RRBLUP
 
 PRECISIONS = {"check_sample_weight_equivalence_on_dense_data": "weights are precisions, not counts of samples"}
 
@@ -89,3 +91,49 @@ def test_genotypes_work_in_scikit_learns_cross_validation(lines):
 @parametrize_with_checks([GBLUP(), RRBLUP()], expected_failed_checks=lambda _: PRECISIONS)
 def test_estimator_checks(estimator, check):
     check(estimator)
+
+
+def test_score_joins_samples_by_name(lines):
+    model, some = GBLUP().fit(lines.g, lines.y), lines.y.sample(100, random_state=0)
+    expected = r2_score(some, model.predict(lines.g.select(samples=some.index)))
+    assert model.score(lines.g, some) == pytest.approx(expected)
+
+
+def test_shap_values_count_from_the_mean_whatever_the_imputation(lines):
+    g = lines.g.filled(np.full(400, 2.0))
+    model = RRBLUP().fit(g, lines.y)
+    np.testing.assert_allclose(model.explain(g).mean(axis=0), 0, atol=1e-6)
+    np.testing.assert_allclose(model.explain(g).sum(axis=1) + model.expected_value_, model.predict(g), atol=1e-5)
+
+
+@pytest.mark.parametrize("n_markers", [60, 400])
+def test_the_known_error_is_a_floor_under_the_residual_variance(lines, n_markers):
+    g = lines.g.filled().take(markers=slice(n_markers))
+    y = simulate.trait(g, h2=1, n_qtl=60).phenotype
+    known = pd.Series(0.1, y.index)
+    assert GBLUP().fit(g, y).reliability(g).mean() > 0.999
+    model = GBLUP().fit(g, y, error_variance=known)
+    assert model.residual_variance_ == pytest.approx(0.1)
+    assert model.reliability(g).mean() < 0.98
+    assert RKHS().fit(g, y, error_variance=known).variances_["residual"] == pytest.approx(0.1)
+
+    def deviance(log_variance):
+        v = np.exp(log_variance) * kinship(g) + 0.1 * np.eye(160)
+        inverse = np.linalg.inv(v)
+        residual = y - inverse.sum(axis=0) @ y / inverse.sum()
+        return np.linalg.slogdet(v)[1] + np.log(inverse.sum()) + residual @ inverse @ residual
+
+    assert model.genetic_variance_ == pytest.approx(np.exp(minimize_scalar(deviance, bounds=(-5, 3)).x), rel=1e-3)
+    noisy = GBLUP().fit(g, lines.y, error_variance=known / 100)
+    assert noisy.residual_variance_ == pytest.approx(GBLUP().fit(g, lines.y).residual_variance_)
+
+
+def test_breeding_values_keep_the_differences_between_families(lines):
+    plain = GBLUP().fit(lines.g, lines.y)
+    cross = lines.family.rename("Kreuzung")
+    for arguments in ({"covariates": lines.family}, {"covariates": cross, "groups": cross}):
+        model = GBLUP().fit(lines.g, lines.y, **arguments)
+        np.testing.assert_allclose(model.breeding_values(lines.g), plain.breeding_values(lines.g))
+        np.testing.assert_allclose(model.reliability(lines.g), plain.reliability(lines.g))
+    site = GBLUP().fit(lines.g, lines.y + 9 * (lines.family == "F01"), covariates=lines.family.rename("site"))
+    np.testing.assert_allclose(site.breeding_values(lines.g), model.predict(lines.g) - model.mean_, atol=1e-4)

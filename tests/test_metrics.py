@@ -62,3 +62,28 @@ def test_scores_of_classes():
     scores = values(held_out(observed, {"GBLUP": predicted}))["value"]
     assert scores["accuracy"] == pytest.approx(9 / 12)
     assert scores["balanced_accuracy"] == pytest.approx(balanced_accuracy_score(observed, predicted))
+
+
+@pytest.mark.parametrize(("sizes", "has_interval"), [([20] * 7, False), ([20] * 8, True), ([100] + [1] * 40, False)])
+def test_too_few_groups_give_no_interval(sizes, has_interval):
+    unit = np.repeat(np.arange(len(sizes)), sizes)
+    observed, predicted = np.random.default_rng(0).normal(size=(2, len(unit)))
+    scores = values(held_out(observed, {"GBLUP": predicted}, unit=unit))
+    assert scores["value"].notna().all()
+    assert scores["low"].notna().all() == scores["low"].notna().any() == has_interval
+
+
+def test_the_interval_of_one_fold_is_the_jackknifes():
+    observed, noise = np.random.default_rng(0).normal(size=(2, 120))
+    predicted, unit = observed + noise, np.arange(120) % 12
+    left_out = [np.corrcoef(observed[unit != k], predicted[unit != k])[0, 1] for k in range(12)]
+    r = values(held_out(observed, {"GBLUP": predicted}, unit=unit)).loc["r"]
+    assert r["high"] - r["value"] == pytest.approx(2.201 * np.sqrt(11 * np.var(left_out)), rel=1e-4)
+
+
+def test_folds_of_one_family_each_still_count_the_differences_between_families():
+    rng, family = np.random.default_rng(0), np.arange(600) // 20
+    between = rng.choice([-1.0, 1.0], 30)[family]
+    observed, predicted = between + rng.normal(size=(2, 600))
+    table = held_out(observed, {"GBLUP": predicted + 7 * family}, unit=family, fold=family, training_mean=7.0 * family)
+    assert values(table).loc["r", "value"] == pytest.approx(0.5, abs=0.06)

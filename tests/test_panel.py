@@ -3,11 +3,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from datasets import dataset
 
-from gptools import InputError, design_panel, ld, simulate
+from gptools import Genotypes, InputError, Predictor, design_panel, ld, predict, simulate
 from gptools.genotypes import marker_table
 from gptools.models import BayesianRegression
 from gptools.panel import search
+from gptools.validation import baselines
 
 
 @pytest.mark.parametrize("with_map", [True, False])
@@ -75,3 +77,24 @@ def test_sizes(lines):
     assert len(design_panel(lines.g.take(markers=slice(50)), lines.y, size=384).markers) == 50
     with pytest.raises(InputError, match="cannot be designed"):
         design_panel(lines.g, lines.y, size=1, include=lines.g.markers.index[:2])
+
+
+@pytest.mark.parametrize("classes", [False, True])
+def test_a_saved_panel_holds_no_genotypes(lines, tmp_path, classes):
+    data = dataset(lines.g, lines.trait.as_classes(["a", "b"], [1, 1]) if classes else lines.y)
+    (model,) = design_panel(data.genotypes, data.samples["phenotype"], size=30).models.values()
+    Predictor.from_fitted(model, data.everyone, data.folds, baselines(data.folds).query("model == 'GBLUP'")).save(
+        tmp_path
+    )
+    assert '"calls"' not in (tmp_path / "manifest.json").read_text()
+    with np.load(tmp_path / "weights.npz") as arrays:
+        assert not any(160 in array.shape or array.shape == (30, 40) for array in arrays.values())
+    opposite = Genotypes.from_numpy(2.0 * (lines.g.means < 1)[None], markers=lines.g.markers)
+    assert predict(tmp_path, opposite)["far_from_training"].all()
+    assert predict(tmp_path, lines.g)["far_from_training"].mean() <= 0.01
+
+
+def test_an_order_sheet_says_how_to_supply_unknown_alleles(lines):
+    assert "note" not in design_panel(lines.g, lines.y, size=5).table
+    bare = Genotypes.from_numpy(lines.g.to_numpy(), samples=lines.g.samples)
+    assert design_panel(bare, lines.y, size=5).table["note"].str.contains("a map with the columns ref and alt").all()

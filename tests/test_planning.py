@@ -58,15 +58,14 @@ def test_a_fold_agrees_with_gblup_and_with_dense_algebra(population, y):
         population.genotypes, y, covariates=rng.normal(size=200), sample_weight=rng.uniform(1, 4, 200)
     )
     split = planning._splits(training, [0.3, 1], 5, [1])[0]
-    products = planning._held_out_products(training, training.kinship, split)
+    held_out = planning._held_out(training, split, 1)
     reliability, norm = planning._expectations(training, training.kinship, split, 1.5)
     target = training.y[split.held] - covariate_effects(training.take(split.order), training.covariates[split.held])
     for row, size in enumerate(split.sizes):
         rows = split.order[:size]
         predicted = GBLUP().fit_training(training.take(rows)).predict(training.genotypes[split.held])
-        assert planning._correlation(products[:, row].sum(axis=1)) == pytest.approx(
-            np.corrcoef(predicted, target)[0, 1], abs=1e-4
-        )
+        np.testing.assert_allclose(held_out[row] - held_out[row].mean(), predicted - predicted.mean(), atol=1e-4)
+        np.testing.assert_allclose(held_out["observed"], target)
         noise, fixed, cross = (
             1 / training.weight[rows],
             training.fixed[rows],

@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from gptools import InputError, gwas, metrics, models, regions, selection, simulate, validation
 from gptools.models.catalogue import importance_model
 from gptools.panel.curve import size_curve
+from gptools.training import Training
 
 
 def test_permuted_phenotypes_are_predicted_no_better_than_chance():
@@ -38,7 +39,7 @@ def test_permuted_phenotypes_are_predicted_no_better_than_chance():
     scores = pd.concat(tables).groupby(["score_kind", "model", "marker_set", "split"])[["value", "n"]].mean()
     accuracy = scores.loc["accuracy"]
     standard_error = 1 / np.sqrt((accuracy["n"] - 1) * 20)  # Under permutation, r has a variance of 1 / (n - 1).
-    assert len(accuracy) == 23
+    assert len(accuracy) == 35
     assert (accuracy["value"].abs() <= 3 * standard_error).all()
     assert (scores.loc["selection", "value"] > 0.4).all()  # which is why they are not called accuracies
 
@@ -76,12 +77,73 @@ def test_any_estimator_can_be_compared(lines, classes):
     assert 0.55 < headline.loc["cv", "value"] <= headline.loc["validation", "value"]
 
 
-@pytest.mark.parametrize(("within", "expected"), [(0.05, "RKHS"), (0.16, "XGBoost")])
-def test_a_model_that_only_tells_families_apart_is_not_recommended(within, expected):
-    scores = pd.DataFrame({"r": [0.2, 0.3, 0.5], "r_within_groups": [0.17, 0.18, within]}, ["GBLUP", "RKHS", "XGBoost"])
-    rows = scores.rename_axis("model").reset_index().melt("model", var_name="metric").assign(split="cv")
-    misleading = rows.assign(split="test", value=-rows["value"])
-    assert validation.recommend(pd.concat([rows, misleading]), scores.index) == expected
+@pytest.mark.parametrize(
+    ("low", "within", "expected"),
+    [
+        ([0.01, 0.1], 0.16, "XGBoost"),
+        ([0.01, 0.1], 0.05, "RKHS"),  # XGBoost only tells families apart.
+        ([0.01, -0.01], 0.16, "RKHS"),
+        ([-0.01, -0.01], 0.16, "GBLUP"),
+        ([np.nan, np.nan], 0.16, "GBLUP"),
+    ],
+)
+def test_only_a_clear_gain_displaces_gblup(low, within, expected):
+    names = ["GBLUP", "RKHS", "XGBoost"]
+    gains = pd.DataFrame({"model": names, "metric": "r_minus_gblup", "value": [0, 0.1, 0.3], "low": [0, *low]})
+    inside = pd.DataFrame({"model": names, "metric": "r_within_groups", "value": [0.17, 0.18, within]})
+    rows = pd.concat([gains, inside]).assign(split="cv")
+    misleading = rows.assign(split="test", value=-rows["value"], low=1)
+    assert validation.recommend(pd.concat([rows, misleading]), names) == expected
+
+
+def test_no_fold_chooses_the_model_that_is_scored_on_it(lines):
+    data = dataset(lines.g, lines.y, folds=4)
+    gblup = validation.evaluate({"GBLUP": models.GBLUP()}, [*data.folds, data.test]).held_out
+    lucky = gblup.assign(model="Lucky", predicted=gblup["observed"].where(gblup["fold"] == 2, gblup["predicted"]))
+    chosen = validation.recommended_predictions(pd.concat([gblup, lucky]), ["Lucky"]).set_index("sample")
+    pd.testing.assert_series_equal(chosen["predicted"], gblup.set_index("sample")["predicted"], check_like=True)
+    perfect = gblup.assign(model="Perfect", predicted=gblup["observed"])
+    scores = metrics.score(validation.recommended_predictions(pd.concat([gblup, perfect]), ["Perfect"]))
+    assert scores.query("split == 'all' and metric == 'r'")[["n", "value"]].to_numpy() == pytest.approx(
+        np.array([[160, 1]])
+    )
+
+
+def test_a_level_that_only_test_lines_have_does_not_count_against_the_model(lines):
+    test = lines.y.index[::4]
+    site = pd.DataFrame({"site": np.tile(["A", "A", "B"], 54)[:160]}, lines.y.index)
+    site.loc[test[::2], "site"] = "C"
+    scores = []
+    for gap in (0, 50):
+        y = lines.y + gap * (site["site"] == "C")
+        data = dataset(lines.g, y, covariates=pd.get_dummies(site, dtype=float), test_samples=test)
+        scores.append(metrics.score(validation.baselines([data.test])).query("model == 'GBLUP'").set_index("metric"))
+    assert scores[1].loc["r", "value"] > 0.6
+    np.testing.assert_allclose(*(table.loc[["r", "rmse"], "value"] for table in scores))
+
+
+def test_a_classifiers_labels_of_0_and_1_are_not_adjusted(lines):
+    y, covariate = (lines.y > 0).astype(int), lines.y + np.random.default_rng(0).normal(size=160)
+    found = validation.cross_validate(lines.g, y, LogisticRegression(), covariates=covariate, folds=3)
+    assert found["observed"].tolist() == y.tolist()
+    own = validation.fit_copy(LogisticRegression(), Training.of(lines.g, y))
+    plain = LogisticRegression().fit(lines.g.filled().to_numpy(), y)
+    np.testing.assert_allclose(own.predict_proba(lines.g), plain.predict_proba(lines.g.filled().to_numpy()), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("model", "classes", "message"),
+    [
+        (Ridge(), True, '"own" predicts numbers'),
+        (LogisticRegression(), False, '"own" predicts classes'),
+        (Ridge, False, "not an estimator"),
+        (Ridge(-1), False, '"own" failed'),
+    ],
+)
+def test_a_model_that_does_not_suit_is_named(lines, model, classes, message):
+    data = dataset(lines.g, lines.trait.as_classes(["low", "high"], [1, 1]) if classes else lines.y)
+    with pytest.raises(ValueError, match=message):
+        validation.evaluate({"own": model}, data.folds)
 
 
 def test_too_few_samples_are_refused(lines):

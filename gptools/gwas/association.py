@@ -1,24 +1,20 @@
 """What both GWAS methods do before and after their scans."""
 
 from collections.abc import Callable
-from typing import Any
 
 import pandas as pd
 
 from gptools._util.errors import InputError
 from gptools._util.parallel import serial_blas
-from gptools.genotypes import Genotypes
 from gptools.gwas.classes import scan_classes
 from gptools.gwas.scan import Scan
 from gptools.training import Training
 
 
 @serial_blas()
-def associate(
-    method: Callable[[Training], Scan], g: Genotypes, y: Any, covariates: Any, sample_weight: Any
-) -> pd.DataFrame:
+def associate(method: Callable[[Training], Scan], training: Training) -> pd.DataFrame:
     """Run a method and tabulate it. A trait in text has classes, and the table then names each test's class."""
-    training, extra = Training.of(g, y, covariates=covariates, sample_weight=sample_weight), {}
+    markers, extra = training.genotypes.markers, {}
     if len(set(training.y)) < 2:
         raise InputError("The trait has the same value in every sample, so no marker can be associated with it.")
     if training.has_classes:
@@ -27,4 +23,4 @@ def associate(
         result = method(training.numeric())
         effect, se, score = result.effect, result.se, result.neg_log10_p()
     tests = {"p": 10**-score, "neg_log10_p": score, "effect": effect, "se": se}
-    return g.markers[["chrom", "pos"]].reset_index().assign(**tests, effect_allele=g.markers["alt"].array, **extra)
+    return markers[["chrom", "pos"]].reset_index().assign(**tests, effect_allele=markers["alt"].array, **extra)

@@ -1,6 +1,6 @@
 """FarmCPU (Liu et al. 2016), as rMVP runs it: a fixed-effect scan with the likely causal markers as covariates."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from gptools.gwas.association import associate
 from gptools.gwas.scan import ALIASED, Scan, scan, structure_design
 from gptools.ld import standardised
 from gptools.mixed import reml
-from gptools.training import Training
+from gptools.training import BySample, Training
 
 BIN_SIZES = (500_000, 5_000_000, 50_000_000)
 ENTRY_P = 0.01
@@ -21,18 +21,30 @@ MAX_CORRELATION = 0.7
 
 def farmcpu(
     g: Genotypes,
-    y: Any,
+    y: BySample,
     *,
     n_pcs: int = 3,
     bins: Literal["emma", "static"] = "emma",
     max_scans: int = 10,
-    covariates: Any = None,
-    sample_weight: Any = None,
+    covariates: BySample | None = None,
+    sample_weight: BySample | None = None,
 ) -> pd.DataFrame:
     """Test each marker, allowing for `n_pcs` PCs, the covariates and the pseudo-QTNs found so far.
 
-    With `bins="emma"` the REML likelihood chooses the bin size and the number of pseudo-QTNs; "static" takes bins
-    of 50, 5 and then 0.5 Mb. A marker without a position is a bin of its own. Returns the table of `mlm`.
+    Parameters
+    ----------
+    g, y, n_pcs, covariates, sample_weight
+        As for `mlm`.
+    bins
+        With "emma" the REML likelihood chooses the bin size and the number of pseudo-QTNs; "static" takes bins of
+        50, 5 and then 0.5 Mb. A marker without a position is a bin of its own.
+    max_scans
+        It stops after so many scans, or when the pseudo-QTNs repeat.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The table of `mlm`.
     """
     if bins not in ("emma", "static"):
         raise InputError(f'FarmCPU\'s bins are "emma" or "static", not "{bins}".')
@@ -54,7 +66,7 @@ def farmcpu(
             qtns, result = chosen, _scan_beside(training, fixed, chosen)
         return result
 
-    return associate(method, g, y, covariates, sample_weight)
+    return associate(method, Training.of(g, y, covariates=covariates, sample_weight=sample_weight))
 
 
 def _design(training: Training, fixed: np.ndarray, qtns: np.ndarray) -> np.ndarray:

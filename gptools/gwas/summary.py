@@ -1,7 +1,5 @@
 """What a GWAS says: its calibration, its loci and its ranking of markers."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from scipy.special import chdtri
@@ -9,12 +7,20 @@ from scipy.special import chdtri
 from gptools import ld
 from gptools.genotypes import Genotypes, positions_in
 from gptools.mixed.additive import fit_gblup
-from gptools.training import Training
+from gptools.training import BySample, Training
 
 
-def heritability(g: Genotypes, y: Any, *, covariates: Any = None, sample_weight: Any = None) -> float:
+def heritability(
+    g: Genotypes,
+    y: BySample,
+    *,
+    covariates: BySample | None = None,
+    sample_weight: BySample | None = None,
+    error_variance: BySample | None = None,
+) -> float:
     """The share of the phenotypic variance, after covariates, that the markers explain additively."""
-    training = Training.of(g, y, covariates=covariates, sample_weight=sample_weight).numeric()
+    training = Training.of(g, y, covariates=covariates, sample_weight=sample_weight, error_variance=error_variance)
+    training = training.numeric()
     return fit_gblup(training).heritability(training.kinship)
 
 

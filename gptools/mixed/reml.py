@@ -5,7 +5,6 @@ The residual variance of a sample is Ve over its weight. The variance ratio is V
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 from scipy.linalg.lapack import dpbsv, dptsv
@@ -17,7 +16,6 @@ from gptools._util.parallel import serial_blas
 
 RATIO_BOUNDS = (1e-9, 1e9)  # rrBLUP's
 KERNEL_ROUNDING = 1e-6  # Kernels may be summed in single precision: a smaller ratio would be fitting that error.
-NO_RESIDUAL = 0.99  # A heritability above this is an estimate at its boundary.
 
 
 @dataclass(frozen=True)
@@ -37,10 +35,6 @@ class Variances:
         """d Vg / (d Vg + Ve), with d the kernel's mean diagonal, which is near 2 for inbred lines."""
         diagonal = float(np.diagonal(kernel).mean())
         return diagonal / (diagonal + self.variance_ratio)
-
-    def boundary(self, kernel: np.ndarray) -> Literal["floor", "zero"] | None:
-        """Where the residual variance has ended, if not at a peak of the likelihood."""
-        return "floor" if self.at_floor else "zero" if self.heritability(kernel) > NO_RESIDUAL else None
 
 
 @dataclass(frozen=True)

@@ -3,20 +3,22 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.utils.validation import has_fit_parameter
 
+from gptools._util.errors import InputError
 from gptools.genotypes import Genotypes
 from gptools.models.base import GenomicClassifier, GenomicModel, GenomicRegressor
+from gptools.models.trees.boosting import XGBoost, XGBoostClassifier, is_xgboost
 from gptools.training import Training
 
 
 class _Foreign(GenomicModel):
-    """Gives the estimator filled dosages, with covariates allowed for, and weights if it takes them."""
+    """Gives the estimator imputed dosages, with covariates allowed for, and weights if it takes them."""
 
     without_covariates: Any
 
-    def __init__(self, estimator: Any) -> None:
+    def __init__(self, estimator: BaseEstimator) -> None:
         self.estimator = estimator
 
     def unsavable_reason(self) -> str:
@@ -40,8 +42,14 @@ class ForeignClassifier(GenomicClassifier, _Foreign):
         return np.eye(len(self.classes_))[self.fitted_.predict(g.to_numpy())]  # It gives no probabilities.
 
 
-def genomic_copy(model: Any) -> GenomicModel:
-    """An unfitted copy that takes a `Training`."""
+def genomic_copy(model: BaseEstimator) -> GenomicModel:
+    """An unfitted copy that takes a `Training`. A bare XGBoost estimator or search becomes an `XGBoost`."""
+    if isinstance(model, type) or not hasattr(model, "get_params"):
+        raise InputError(
+            f"{model!r:.60} is not an estimator. Write SVR(), not SVR, and a Keras function as Network(cnn)."
+        )
     if isinstance(model, GenomicModel):
         return clone(model)
+    if is_xgboost(model):
+        return clone((XGBoostClassifier if is_classifier(model) else XGBoost)(model))
     return ForeignClassifier(model) if is_classifier(model) else ForeignRegressor(model)

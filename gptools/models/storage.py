@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from gptools._util.errors import InputError
@@ -23,6 +23,7 @@ from gptools._util.files import atomic, sha256
 from gptools.genotypes import Calls, Genotypes, marker_table
 from gptools.genotypes.calls import can_be_packed
 from gptools.models.base import GenomicModel
+from gptools.models.foreign import genomic_copy
 from gptools.models.kernel.classes import GBLUPClassifier, RKHSClassifier
 from gptools.models.kernel.ensemble import Ensemble
 from gptools.models.kernel.rkhs import RKHS
@@ -129,15 +130,23 @@ def load_model(folder: str | PathLike[str]) -> GenomicModel:
     return model
 
 
-def can_be_saved(model: object) -> bool:
-    """Whether a model, fitted or not, can be written without any code."""
-    return isinstance(model, GenomicModel) and type(model) in KINDS.values() and not model.unsavable_reason()
+def unsavable(candidates: Mapping[str, BaseEstimator]) -> dict[str, str]:
+    """For each model that a folder could not hold without code, the reason. They need not be fitted."""
+    reasons = {}
+    for name, candidate in candidates.items():
+        model = genomic_copy(candidate)
+        own_class = None if type(model) in KINDS.values() else f"The class {type(model).__name__} is your own code."
+        if reason := model.unsavable_reason() or own_class:
+            reasons[name] = reason
+    return reasons
 
 
 def candidates_text(fitted: Mapping[str, GenomicModel]) -> str:
     """JSON from which `load_candidates` makes the same models again, unfitted. Those that need code are left out."""
-    savable = {name: model for name, model in fitted.items() if can_be_saved(model)}
-    entries = {name: [type(model).__name__, model.saved_settings()] for name, model in savable.items()}
+    left_out = unsavable(fitted)
+    entries = {
+        name: [type(model).__name__, model.saved_settings()] for name, model in fitted.items() if name not in left_out
+    }
     return json.dumps(entries, default=lambda value: value.tolist())
 
 
@@ -190,7 +199,7 @@ def _encode(value: Any, markers: pd.Index, arrays: dict[str, Any]) -> Any:
         name = next((name for name, kept in arrays.items() if kept is value), f"array_{len(arrays)}")
         arrays[name] = value
         return {"calls": {"array": name}, **({"packed": len(value)} if can_be_packed(value) else {})}
-    if can_be_saved(value):
+    if type(value) in KINDS.values():
         entry = {"kind": type(value).__name__, "settings": inner(value.saved_settings())}
         if hasattr(value, "markers_"):
             own = value.markers_.index

@@ -1,7 +1,6 @@
 """Held-out accuracy against panel size, with every panel designed again for each held-out set."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,27 +21,37 @@ def size_curve(
     sizes: Iterable[int],
     *,
     sharing: Callable[[Holdout], dict[str, Training]] | None = None,
+    include: Sequence[str] = (),
+    exclude: Sequence[str] = (),
     seed: int = 1,
-    **rules: Any,
 ) -> pd.DataFrame:
     """Held-out predictions of designed, GWAS-top, evenly spaced and random panels of each size.
 
-    `sharing` gives, for a holdout, the `Training` of every trait on the panel, the scored trait first. `rules` are
-    `include` and `exclude`, which only the designed panel follows.
+    `sharing` gives, for a holdout, the `Training` of every trait on the panel, the scored trait first. Only the
+    designed panel follows `include` and `exclude`.
     """
-    names = holdouts[0].data.genotypes.markers.index
-    available, allowed = len(names), int((~names.isin(rules.get("exclude", ()))).sum())
-    sizes = sorted({min(size, allowed) for size in sizes if size >= len(rules.get("include", ()))})
+    names = holdouts[0].training.genotypes.markers.index
+    available, allowed = len(names), int((~names.isin(exclude)).sum())
+    sizes = sorted({min(size, allowed) for size in sizes if size >= len(include)})
 
     def one(holdout: Holdout) -> pd.DataFrame:
-        training, data = holdout.training, holdout.data
+        training = holdout.training
         g = training.genotypes
-        design = Design.of(sharing(holdout) if sharing else {"": training}, sizes[-1], seed=seed, **rules)
+        design = Design.of(
+            sharing(holdout) if sharing else {"": training}, sizes[-1], include=include, exclude=exclude, seed=seed
+        )
         along = names[genome_order(g.markers)]
         ranking = shuffled = names[np.random.default_rng([seed, holdout.fold]).permutation(available)]
         if len(set(training.y)) > 1:  # A rare class may lie wholly in the held-out fold.
-            ranking = gwas.rank_markers(gwas.mlm(g, pd.Series(training.y, g.samples), **data.adjustments))
-        rows, rival_model = [], class_model(seed) if data.has_classes else models.GBLUP()
+            scan = gwas.mlm(
+                g,
+                training.y,
+                covariates=training.covariates,
+                sample_weight=training.weight,
+                error_variance=training.error_variance,
+            )
+            ranking = gwas.rank_markers(scan)
+        rows, rival_model = [], class_model(seed) if training.has_classes else models.GBLUP()
         for size in sizes:
             rivals = {
                 "GWAS top": ranking[:size],

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,15 +12,17 @@ from gptools._util.parallel import parallel_map
 from gptools.genotypes import Genotypes, genome_order
 from gptools.models.base import GenomicModel
 from gptools.panel.search import Order, choose
-from gptools.training import Training
+from gptools.training import BySample, Training
 
 LARGEST_PANEL = 10_000
+SUPPLY_ALLELES = "Before ordering, give the genotypes a map with the columns ref and alt (the counted allele), and design the panel again."
 
 
 @dataclass(frozen=True)
 class Panel:
     table: pd.DataFrame
-    """In genome order: marker, chrom, pos, ref, alt, priority, effect, favourable_allele, backup, backup_r2."""
+    """In genome order: marker, chrom, pos, ref, alt, priority, effect, favourable_allele, backup, backup_r2, and a
+    note where alleles are unknown."""
     models: dict[str, GenomicModel]
     """For each trait, a model that needs only the panel's markers."""
 
@@ -30,7 +31,7 @@ class Panel:
         """Best first: any first part of the list is the panel of that size."""
         return self.table.sort_values("priority")["marker"].tolist()
 
-    def predict(self, g: Genotypes) -> Any:
+    def predict(self, g: Genotypes) -> pd.Series | pd.DataFrame:
         """A Series by sample; for a panel of several traits, a DataFrame."""
         harmonised = next(iter(self.models.values())).harmonised(g)
         columns = {trait: model.predict(harmonised.genotypes) for trait, model in self.models.items()}
@@ -140,6 +141,8 @@ class Design:
                 table[f"effect{suffix}"] = effects[:, 0]
                 table[f"favourable_allele{suffix}"] = table["alt"].fillna("alt").where(good, table["ref"].fillna("ref"))
         table[["backup", "backup_r2"]] = ld.best_proxies(self.genotypes, positions, self.allowed)
+        if (unknown := table[["ref", "alt"]].isna().any(axis=1)).any():
+            table["note"] = np.where(unknown, f"Alleles unknown. {SUPPLY_ALLELES}", "")
         return Panel(table.iloc[genome_order(table)].reset_index(), self.models(size))
 
 
@@ -151,14 +154,27 @@ def design_panel(
     include: Iterable[str] = (),
     exclude: Iterable[str] = (),
     lower_is_better: Iterable[str] = (),
-    covariates: Any = None,
-    sample_weight: Any = None,
+    covariates: BySample | None = None,
+    sample_weight: BySample | None = None,
     seed: int = 1,
 ) -> Panel:
     """Choose the `size` markers (or all, if there are fewer) that best reproduce an all-marker model of `y`.
 
-    A DataFrame `y` gives one panel for all its traits. `include` and `exclude` name markers that must and must not
-    be on it; `lower_is_better` names the traits whose favourable allele lowers them.
+    Parameters
+    ----------
+    g, y, covariates, sample_weight
+        As for `Training.of`. A DataFrame `y` gives one panel for all its traits.
+    include, exclude
+        Markers that must, and must not, be on the panel.
+    lower_is_better
+        The traits whose favourable allele lowers them.
+    seed
+        Of the all-marker model's Markov chain.
+
+    Returns
+    -------
+    Panel
+        The order sheet, and each trait's model on those markers.
     """
     if isinstance(y, pd.DataFrame):
         traits = {str(name): values for name, values in y.items()}

@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from gptools.plots.style import BLUE, GREY, INK, ORANGE, figure, panels
-from gptools.plots.tables import SPLIT_NAMES, row_labels
+from gptools.plots.tables import AXIS_LABELS, SPLIT_NAMES, row_labels
 
 
 @figure
@@ -25,7 +25,7 @@ def accuracy_intervals(metrics: pd.DataFrame) -> Figure:
             ax.plot(rows["value"], y, "o", color=colour, markersize=5, label=SPLIT_NAMES[split])
         ax.grid(axis="y", color="#eef1f2")
     axes[0].set_yticks(range(len(labels)), labels)
-    axes[0].set(ylim=(len(labels) - 0.4, -0.6), xlabel="Accuracy (r)" if headline == "r" else "Share classed rightly")
+    axes[0].set(ylim=(len(labels) - 0.4, -0.6), xlabel=AXIS_LABELS[headline])
     axes[1].axvline(0, color=INK, linewidth=0.8)
     axes[1].set(xlabel="Difference from all-marker GBLUP")
     drawn.legend(*axes[0].get_legend_handles_labels(), loc="outside upper right", ncols=2)

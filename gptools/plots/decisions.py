@@ -5,15 +5,15 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from gptools.plots.style import BLUE, COLOURS, GREY, INK, ORANGE, figure, panels, plain_log_axis
-from gptools.plots.tables import SPLIT_NAMES
+from gptools.plots.tables import AXIS_LABELS, SPLIT_NAMES
 
 
 @figure
 def size_curve(metrics: pd.DataFrame) -> Figure:
-    """The headline score against the number of markers, in cross-validation and on the test set."""
+    """The headline score against the number of markers, over all held-out lines and on the test set."""
     metrics = metrics[(metrics["metric"] == metrics["metric"].iloc[0]) & (metrics["marker_set"] != "none")]
     drawn, axes = panels(2, height=3.6, sharey=True)
-    for ax, split in zip(axes, ("cv", "test"), strict=True):
+    for ax, split in zip(axes, ("all", "test"), strict=True):
         rows = metrics[metrics["split"] == split]
         curves = rows[rows["marker_set"] != "all"].groupby("model", sort=False)
         for number, (name, curve) in enumerate(curves):
@@ -26,7 +26,7 @@ def size_curve(metrics: pd.DataFrame) -> Figure:
         ax.set(title=SPLIT_NAMES[split], xlabel="Markers", xscale="log")
         ax.set_xticks(next(iter(curves))[1]["n_markers"])
         plain_log_axis(ax.xaxis)
-    axes[0].set(ylabel="Accuracy (r)" if metrics["metric"].iloc[0] == "r" else "Share classed rightly")
+    axes[0].set(ylabel=AXIS_LABELS[metrics["metric"].iloc[0]])
     drawn.legend(*axes[1].get_legend_handles_labels(), loc="outside lower center", ncols=6)
     return drawn
 

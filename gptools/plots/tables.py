@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 SPLIT_NAMES = {
+    "all": "All held-out lines",
     "cv": "Cross-validation",
     "test": "Test set",
     "test_unrelated": "Test lines without relatives in training",
@@ -12,7 +13,7 @@ SPLIT_NAMES = {
 }
 METRIC_NAMES = {
     "r": "r",
-    "accuracy": "Accuracy",
+    "accuracy": "Correctly classified",
     "r_minus_gblup": "Against GBLUP",
     "accuracy_minus_gblup": "Against GBLUP",
     "r_within_groups": "r within groups",
@@ -20,6 +21,7 @@ METRIC_NAMES = {
     "rmse": "RMSE",
     "rmse_percent": "RMSE, % of mean",
 }
+AXIS_LABELS = {"r": "Predictive ability (r)", "accuracy": "Share correctly classified"}
 WITHOUT_INTERVAL = ("rmse", "rmse_percent")
 
 
@@ -30,7 +32,7 @@ def row_labels(table: pd.DataFrame) -> pd.Series:
 
 
 def accuracy_table(metrics: pd.DataFrame, split: str = "test") -> pd.DataFrame:
-    """A row for each model and marker set, and a column for each metric with its 95% interval."""
+    """A row for each model and marker set, and a column for each metric with its 95% interval, where there is one."""
     rows = metrics[metrics["split"] == split]
 
     def cell(row: pd.Series) -> str:
@@ -39,6 +41,8 @@ def accuracy_table(metrics: pd.DataFrame, split: str = "test") -> pd.DataFrame:
         sign = "+" if row["metric"].endswith("_minus_gblup") else ""
         if sign and row["low"] == row["high"] == 0:
             return "0"
+        if pd.isna(row["low"]):
+            return f"{row['value']:{sign}.3f}"
         return f"{row['value']:{sign}.3f} ({row['low']:{sign}.2f} to {row['high']:{sign}.2f})"
 
     rows = rows.assign(label=row_labels(rows), cell=rows.apply(cell, axis=1))

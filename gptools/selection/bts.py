@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gptools._numerics.correlation import correlations
 from gptools._numerics.trees.cuts import cut_sides, extend_tiles, find_cuts, no_tiles
 from gptools._numerics.trees.dense import bagged_predictions, whole_target
 from gptools._util.errors import InputError
@@ -25,17 +26,14 @@ class BootstrapTrees:
             raise InputError(f"n_trees must be at least 1, not {n_trees}.")
         self._n_trees, self._n_train = n_trees, len(fold.y_train)
         self._target = whole_target(fold.y_train, fold.weight)
-        self._y_valid = fold.y_valid - fold.y_valid.mean() if np.ptp(fold.y_valid) else np.zeros(len(fold.y_valid))
+        self._y_valid = fold.y_valid
         self._rng = np.random.default_rng(fold.seed)
         self._tiles, self._column = no_tiles(self._n_train + len(fold.y_valid)), np.empty(0, np.int32)
 
     def score(self, candidates: np.ndarray) -> np.ndarray:
         """The validation r with each candidate added in turn; NaN where the prediction is constant."""
         predictions = np.array([self.predict(markers) for markers in candidates])
-        centred = predictions - predictions.mean(axis=1, keepdims=True)
-        norms = np.linalg.norm(centred, axis=1) * np.linalg.norm(self._y_valid)
-        varies = (np.ptp(predictions, axis=1) > 0) & (norms > 0)
-        return np.divide((centred * self._y_valid).sum(axis=1), norms, out=np.full(len(norms), np.nan), where=varies)
+        return correlations(predictions, self._y_valid)
 
     def predict(self, markers: np.ndarray) -> np.ndarray:
         """A new forest's predictions for the validation samples, less the training mean, with `markers` added."""

@@ -7,6 +7,7 @@ candidate is a low-rank update of it. The scores are those of refitting `rrBLUP:
 import numba
 import numpy as np
 
+from gptools._numerics.correlation import correlations
 from gptools._numerics.secular import rank_one_eigh
 from gptools.mixed.reml import RATIO_BOUNDS
 from gptools.selection.scorer import Fold
@@ -25,7 +26,7 @@ class RidgeScorer:
     def __init__(self, fold: Fold) -> None:
         self.n = len(fold.y_train)
         self.share, self.root = fold.weight / fold.weight.sum(), np.sqrt(fold.weight / fold.weight.mean())
-        self.y_valid = fold.y_valid - fold.y_valid.mean()
+        self.y_valid = fold.y_valid
         self._room = np.zeros((self.n, self.n)), np.zeros((self.n, len(self.y_valid)))  # Untouched rows cost nothing.
         self.basis, self.valid_kinship = (room[:0] for room in self._room)  # The latter is with the basis vectors.
         self.values, self.vectors = np.empty(0), np.empty((0, 0))
@@ -47,7 +48,7 @@ class RidgeScorer:
         )
         predicted = dual @ self._merged[1] if self._merged else dual @ self.vectors @ self.valid_kinship
         predicted += np.einsum("ck,ckv->cv", effects, valid.reshape(count, size, -1))
-        return _correlations(predicted, self.y_valid)
+        return correlations(predicted, self.y_valid)
 
     def accept(self, markers: np.ndarray) -> None:
         self._n_scored, self._merged = 0, None
@@ -108,19 +109,6 @@ def _dot(a: np.ndarray, b: np.ndarray) -> float:
     for index in range(len(a)):
         total += a[index] * b[index]
     return total
-
-
-@numba.njit(cache=True, nogil=True)
-def _correlations(predicted: np.ndarray, centred: np.ndarray) -> np.ndarray:
-    r = np.full(len(predicted), np.nan)
-    spread = _dot(centred, centred)
-    for candidate, row in enumerate(predicted):
-        size = _dot(row, row)
-        row -= row.mean()
-        variation = _dot(row, row)
-        if variation > 1e-20 * size and spread > 0:
-            r[candidate] = _dot(row, centred) / np.sqrt(variation * spread)
-    return r
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")

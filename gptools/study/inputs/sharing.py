@@ -14,14 +14,20 @@ def panel_traits(study: Study, trait: str, data: Dataset) -> Callable[[Holdout |
     others = {name: trait_phenotypes(study, name) for name in names if name != trait} if trait in names else {}
 
     def trainings(holdout: Holdout | None) -> dict[str, Training]:
-        found = {trait: holdout.training if holdout else data.everyone()}
+        found = {trait: holdout.training if holdout else data.everyone}
         for name, other in others.items():
             samples = other.samples
             if holdout:
                 held = data.samples.loc[holdout.held.intersection(data.y.index), "unit"]
                 samples = samples[(samples["set"] == "training") & ~samples["unit"].isin(held)]
-            extras = {"covariates": other.covariates, "sample_weight": samples["weight"], "groups": samples["unit"]}
-            found[name] = Training.of(data.genotypes, samples["phenotype"], **extras)
+            found[name] = Training.of(
+                data.genotypes,
+                samples["phenotype"],
+                covariates=other.covariates,
+                sample_weight=samples["weight"],
+                groups=samples["unit"],
+                error_variance=samples["error_variance"],
+            )
         return found
 
     return trainings

@@ -54,7 +54,7 @@ class EarlierResults:
         markers = markers[markers["kept_after_thinning"]] if thinned else markers
         # Opened anew, so that the names of all markers do not stay in memory beside those of the usable ones.
         genotypes = open_genotypes(self.study.store).take(markers=markers["row"].to_numpy()).filled(markers["fill"])
-        return Dataset(genotypes, self.table("split"), self.table("covariates"))
+        return Dataset(genotypes, self.table("split"), self.table("covariates"), self.study.parameters.groups)
 
     def model(self, stage: str, folder: str = "model") -> Predictor:
         """A model that an earlier stage saved."""

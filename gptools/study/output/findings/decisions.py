@@ -1,11 +1,13 @@
 """What regions, panels, predictions and planning found."""
 
 import math
-from typing import Any
 
 import pandas as pd
 
 from gptools._util.errors import examples
+from gptools.metrics import ALL_HELD_OUT
+from gptools.panel.design import SUPPLY_ALLELES
+from gptools.planning import Estimates, Forecast
 from gptools.study.output.findings import Findings
 from gptools.study.output.findings.phrases import against_gblup, counted, headline, scores_of
 
@@ -43,18 +45,21 @@ def of_regions(regions: pd.DataFrame, top: pd.DataFrame, gap: int | None, metric
 
 def of_panel(table: pd.DataFrame, traits: list[str], metrics: pd.DataFrame, name: str) -> Findings:
     size = f"{len(table)} markers"
-    validated, tested = scores_of(metrics, name, size, "cv"), scores_of(metrics, name, size)
-    top, even = (scores_of(metrics, rival, size, "cv")["value"].iloc[0] for rival in ("GWAS top", "Evenly spaced"))
+    overall = scores_of(metrics, name, size, ALL_HELD_OUT)
+    top, even = (
+        scores_of(metrics, rival, size, ALL_HELD_OUT)["value"].iloc[0] for rival in ("GWAS top", "Evenly spaced")
+    )
     answer = [
-        f"A panel of {size} gives {headline(validated)} in cross-validation: {against_gblup(validated)}.",
+        f"Over all held-out lines, a panel of {size} gives {headline(overall)}: {against_gblup(overall)}.",
         f"As many from the top of the GWAS give {top:.2f}, and evenly spaced ones {even:.2f}.",
-        f"On the test set it gives {headline(tested)}.",
         f"{(table['backup_r2'] >= 0.8).sum():,} of its markers have a backup with an r² of 0.8 or more.",
     ]
     if len(traits) > 1:
         answer.append(f"It also serves {examples(traits[1:], most=10)}; the scores here are for this trait.")
-    beaten = ["The top of the GWAS makes a better panel here."] if top > validated["high"].iloc[0] else []
-    return Findings(answer, beaten, {"Panel": f"{size}, {headline(tested).partition(' (')[0]}"})
+    doubts = ["The top of the GWAS makes a better panel here."] if top > overall["high"].iloc[0] else []
+    if unknown := int(table[["ref", "alt"]].isna().any(axis=1).sum()):
+        doubts.append(f"The alleles of {counted(unknown, 'panel marker')} are unknown. {SUPPLY_ALLELES}")
+    return Findings(answer, doubts, {"Panel": f"{size}, {headline(overall).partition(' (')[0]}"})
 
 
 def of_predictions(new: pd.DataFrame, parents: pd.DataFrame | None, model: str, audit: str | None) -> Findings:
@@ -84,15 +89,17 @@ def of_predictions(new: pd.DataFrame, parents: pd.DataFrame | None, model: str, 
     if parents is not None:
         answer.append(f"As parents, {', '.join(parents['sample'].head(3))} have the best breeding values of all lines.")
     if far := int(scored["far_from_training"].sum()):
-        doubts.append(f"The test accuracy may not hold for {counted(far, 'new line')} far from the training set.")
+        doubts.append(f"The predictive ability may not hold for {counted(far, 'new line')} far from the training set.")
     if len(scored) < len(new):
         doubts.append(f"{counted(len(new) - len(scored), 'new line')} had too few calls to be predicted.")
     return Findings([*answer, *filter(None, [audit])], doubts, figures)
 
 
-def of_planning(estimates: Any = None, forecast: Any = None, matching_me: float = math.nan) -> Findings:
+def of_planning(
+    estimates: Estimates | None = None, forecast: Forecast | None = None, matching_me: float = math.nan
+) -> Findings:
     """The arguments come from `gptools.planning`; there are none for a training set of a size that it does not take."""
     if estimates is None:
         return Findings(["This training set is too small, or too large, for its learning curve to be measured."])
-    implied = "" if math.isnan(matching_me) else f", and the measured accuracy implies {matching_me:,.0f}"
+    implied = "" if math.isnan(matching_me) else f", and the measured curve implies {matching_me:,.0f}"
     return Findings([str(forecast), f"The kinship suggests {estimates.me:,.0f} independent segments (Me){implied}."])

@@ -2,47 +2,96 @@
 
 import pandas as pd
 
+from gptools.metrics import ALL_HELD_OUT
+from gptools.mixed.additive import FOLLOWS_KINSHIP, across_families, fit_ridge, kinship_explained
 from gptools.selection.forward import Selection
 from gptools.study.output.findings import Findings
-from gptools.study.output.findings.phrases import accuracy_doubts, against_gblup, headline, scores_of
+from gptools.study.output.findings.phrases import against_gblup, counted, headline, score_doubts, scores_of
+from gptools.validation import RECOMMENDED, Dataset
 
 
-def of_selection(selection: Selection, marker_set: str, metrics: pd.DataFrame) -> Findings:
-    chosen, everything = scores_of(metrics, "GBLUP", marker_set), scores_of(metrics, "GBLUP")
+def of_selection(selection: Selection, marker_set: str, metrics: pd.DataFrame, data: Dataset) -> Findings:
+    chosen = scores_of(metrics, "GBLUP", marker_set)
     selected = metrics["marker_set"].isin([marker_set, *selection.folds["method"]])
     validation = metrics[selected & (metrics["split"] == "validation") & (metrics["metric"] == "r")]
     best = validation.sort_values("value", ascending=False).iloc[0]
     answer = [
-        f"Forward selection kept {len(selection.markers):,} of {everything['n_markers'].iloc[0]:,} markers.",
+        f"Forward selection kept {len(selection.markers):,} of {len(data.genotypes.markers):,} markers.",
         f"On the test set, ridge regression on them gives {headline(chosen)}: {against_gblup(chosen)}.",
         f"The final model that validated best, {best['model']} on the {best['marker_set']} markers, gives "
         f"{headline(scores_of(metrics, best['model'], best['marker_set']))}.",
-        f"The selection folds' own r of {selection.folds['validation_r'].mean():.3f} was optimised: it is no accuracy.",
+        f"The selection folds reached r = {selection.folds['validation_r'].mean():.3f}. This score was optimised, so "
+        "it overstates performance on new lines.",
     ]
-    figures = {
-        "Test accuracy": f"{headline(everything)}, GBLUP",
-        "Selected markers": f"{len(selection.markers):,}, r = {chosen['value'].iloc[0]:.2f}",
-    }
-    return Findings(answer, accuracy_doubts(metrics, "GBLUP"), figures)
+    figures = _headline_figures(metrics, "GBLUP", "GBLUP") | {"Selected markers": f"{len(selection.markers):,}"}
+    return Findings(answer, score_doubts(metrics, "GBLUP") + _model_doubts(data), figures)
 
 
-def of_comparison(metrics: pd.DataFrame, best: str, leader: str) -> Findings:
-    """`best` is the recommended model; `leader` is the best of all, which may be one that cannot be saved."""
-    validated, tested = scores_of(metrics, best, split="cv"), scores_of(metrics, best)
-    answer = [f"{best} is recommended by cross-validation, and gives {headline(tested)} on the test set."]
-    if best == "GBLUP":
-        answer.append(f"Its cross-validated score is {headline(validated)}.")
-    else:
-        answer.append(f"That is {against_gblup(tested)}.")
-        answer.append(
-            f"In cross-validation, which flatters its own winner a little, it has {against_gblup(validated)}."
-        )
-    if leader != best:
-        answer.append(f"Your own {leader} did better still, but only gptools' models can be saved without pickle.")
-    overall = metrics[(metrics["split"] == "cv") & (metrics["metric"] == "r") & (metrics["marker_set"] == "all")]
-    if len(ahead := overall["model"][overall["value"] > scores_of(metrics, leader, split="cv")["value"].iloc[0]]):
-        answer.append(f"Ahead overall, but passed over as worse than GBLUP within groups: {', '.join(ahead)}.")
-    doubts = accuracy_doubts(metrics, best)
+def of_comparison(metrics: pd.DataFrame, best: str, unsavable: dict[str, str], data: Dataset) -> Findings:
+    """`best` is the recommended model; `unsavable` says why others could not be."""
+    overall, validated = scores_of(metrics, RECOMMENDED, split=ALL_HELD_OUT), scores_of(metrics, best, split="cv")
+    tested = scores_of(metrics, best)
+    answer = [
+        f"{best} is recommended.",
+        f"Over all {overall['n'].iloc[0]:,} held-out lines, each predicted by the model that was recommended without "
+        f"its fold, the score is {headline(overall)}.",
+        f"The {tested['n'].iloc[0]:,} test lines alone give {headline(tested)}.",
+    ]
+    gains = metrics[(metrics["split"] == "cv") & metrics["metric"].str.endswith("_minus_gblup")]
+    gains = gains[gains["marker_set"] == "all"].set_index("model").drop(RECOMMENDED)
+    ahead = gains[gains["value"] > gains.loc[best, "value"]].sort_values("value", ascending=False)
+    if best != "GBLUP":
+        answer.append(f"In cross-validation, which flatters its winner a little, it has {against_gblup(validated)}.")
+    for name, gain in ahead.head(3).iterrows():
+        if name in unsavable:
+            reason = f"it cannot be saved. {unsavable[name].rstrip('.')}"
+        elif not gain["low"] > 0:
+            reason = "its gain over GBLUP cannot be told from noise"
+        else:
+            reason = "it is worse than GBLUP within groups"
+        answer.append(f"{name} scored higher in cross-validation ({gain['value']:+.3f} against GBLUP), but {reason}.")
+    doubts = score_doubts(metrics, RECOMMENDED) + _model_doubts(data)
     if tested.loc[f"{tested.index[0]}_minus_gblup", "high"] < 0:
         doubts.append(f"On the test set GBLUP did clearly better than {best}, so the choice between them is unsure.")
-    return Findings(answer, doubts, {"Test accuracy": f"{headline(tested)}, {best}"})
+    return Findings(answer, doubts, _headline_figures(metrics, RECOMMENDED, best))
+
+
+def _headline_figures(metrics: pd.DataFrame, scored: str, name: str) -> dict[str, str]:
+    overall = scores_of(metrics, scored, split=ALL_HELD_OUT)
+    label = "Predictive ability" if overall.index[0] == "r" else "Correctly classified"
+    return {label: f"{headline(overall)}, {name}", "On the test set": headline(scores_of(metrics, scored))}
+
+
+def _model_doubts(data: Dataset) -> list[str]:
+    """What the covariates and the variances do to the scores and the breeding values."""
+    if data.has_classes:
+        return []
+    doubts, additive = [], across_families(data.everyone)
+    if additive is not data.everyone:
+        doubts.append(
+            "The family or subpopulation is a covariate, so predictions and their scores compare lines within it. "
+            "Breeding values keep the differences between families."
+        )
+    if (share := kinship_explained(additive)) >= FOLLOWS_KINSHIP:
+        doubts.append(
+            f"The covariates follow the lines' relationships: they explain {share:.0%} of the markers' variance. What "
+            "they explain is taken as not inherited, and is left out of predictions and breeding values. If one of "
+            "them is the family, name it in `groups`."
+        )
+    if unseen := sum(int((holdout.unseen_level > 0).sum()) for holdout in [*data.folds, data.test]):
+        doubts.append(
+            f"{counted(unseen, 'held-out line')} had a level of a covariate that the training lines lacked. They were "
+            "compared only with others of that level."
+        )
+    fit = fit_ridge(additive)
+    if fit.at_floor:
+        doubts.append(
+            "The markers seem to explain more than the plots' error leaves room for, so the residual variance was held "
+            "at that error. The heritability and the reliabilities are upper limits."
+        )
+    elif fit.residual_variance < 0.01 * additive.y.var():
+        doubts.append(
+            "The estimate of the residual variance is at its boundary of zero, so the heritability and the "
+            "reliabilities are too high, and the predictions are not shrunk. If these are line means, give the plots."
+        )
+    return doubts
