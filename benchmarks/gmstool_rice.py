@@ -10,9 +10,14 @@ from harness import show
 from real_traits import drawn_study, read
 
 from gptools import gwas, metrics, models, selection
-from gptools.models.catalogue import gmstool_models
 
 TRAITS = ("Flowering time at Arkansas", "Protein content", "Plant height")
+FINAL_MODELS = {
+    "RRB": models.RRBLUP(),
+    "RF": models.RandomForest(max_markers=5000),
+    "DNN": models.Network(**models.networks.STANDARD_SETTINGS["gmstool_dnn"]),
+    "CNN": models.Network(**models.networks.STANDARD_SETTINGS["gmstool_cnn"]),
+}
 
 
 def one_split(trait: str, seed: int) -> pd.DataFrame:
@@ -27,8 +32,8 @@ def one_split(trait: str, seed: int) -> pd.DataFrame:
         data.test.predictions(data.test.fit(models.GBLUP(), on), "GBLUP", name)
         for name, on in (selected | baselines).items()
     ]
-    final = selection.fit_final_models(data, gmstool_models(), selected, repeats=10, seed=seed)
-    others = selection.fit_final_models(data, gmstool_models(), {"all": None}, repeats=1, seed=seed)
+    final = selection.fit_final_models(data, FINAL_MODELS, selected, repeats=10, seed=seed)
+    others = selection.fit_final_models(data, FINAL_MODELS, {"all": None}, repeats=1, seed=seed)
     scores = metrics.score(pd.concat([*ridge, final.held_out, others.held_out]).query("split == 'test'"))
     return scores.assign(trait=trait, seed=seed)
 

@@ -15,13 +15,15 @@ def select(g, y, method):
 
 
 def regions(g, y):
-    training, model = gptools.training.Training.of(g, y), gptools.models.catalogue.importance_model()
-    found = gptools.regions.find_regions(gptools.regions.importance(model, training), max_gap=10**7)
+    trees = {"n_estimators": 60, "max_depth": 2, "learning_rate": 0.02, "subsample": 0.8, "colsample_bytree": 0.6}
+    training, model = gptools.training.Training.of(g, y), gptools.models.XGBoost(n_iter=0, params=trees)
+    gains = gptools.regions.gains(gptools.regions.fit_on_all_markers(model, training))
+    found = gptools.regions.find_regions(gains, max_gap=10**7)
     return gptools.regions.recurrence(found, model, training, max_gap=10**7)
 
 
-def fit(name):
-    return lambda g, y: gptools.models.catalogue.comparison_models([name]).popitem()[1].fit(g, y).predict(g)
+def fit(kind, *arguments, **settings):
+    return lambda g, y: getattr(gptools.models, kind)(*arguments, **settings).fit(g, y).predict(g)
 
 
 JOBS = {
@@ -33,7 +35,13 @@ JOBS = {
     "qc": lambda g, y: (gptools.qc.marker_summary(g), gptools.qc.sample_summary(g), gptools.split.near_identical(g)),
     "rrb": lambda g, y: select(g, y, "rrb"),
     "bts": lambda g, y: select(g, y, "bts"),
-    **{name: fit(name) for name in ("rkhs", "bayes", "ensemble", "xgboost", "rf", "dnn", "cnn")},
+    "rkhs": fit("RKHS"),
+    "bayes": fit("BayesianRegression"),
+    "ensemble": fit("Ensemble"),
+    "xgboost": fit("XGBoost"),
+    "rf": fit("RandomForest", max_markers=5000),
+    "dnn": fit("Network", "gill_dnn", learning_rate=0.002, max_markers=5000),
+    "cnn": fit("Network", "gill_cnn", max_markers=5000),
     "regions": regions,
     "panel": lambda g, y: gptools.design_panel(g, y, size=384),
     "reliability": lambda g, y: gptools.models.GBLUP().fit(g, y).reliability(g),

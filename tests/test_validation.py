@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from datasets import dataset
 from sklearn.linear_model import LogisticRegression, Ridge
+from xgboost import XGBRegressor
 
 from gptools import InputError, gwas, metrics, models, regions, selection, simulate, validation
-from gptools.models.catalogue import importance_model
 from gptools.panel.curve import size_curve
 from gptools.training import Training
 
@@ -21,12 +21,15 @@ def test_permuted_phenotypes_are_predicted_no_better_than_chance():
         "RF": models.RandomForest(n_trees=30, max_markers=20),
         "DNN": models.Network(epochs=3, max_markers=20),
     }
+    booster = models.XGBoost(
+        XGBRegressor(n_estimators=60, max_depth=2, learning_rate=0.02, subsample=0.8, colsample_bytree=0.6)
+    )
     for seed in range(20):
         data = dataset(g, pd.Series(np.random.default_rng(seed).permutation(y), y.index), folds=2)
         holdouts, ranking = [*data.folds, data.test], gwas.rank_markers(gwas.mlm(g, data.y))
         chosen = selection.forward_select(data.genotypes, data.y, ranking, folds=data.samples["fold"])
         sets = chosen.marker_sets() | selection.top_shares(ranking, [3])
-        gains = regions.importance(importance_model(), data.test.training)
+        gains = regions.gains(regions.fit_on_all_markers(booster, data.test.training))
         reduced = regions.reduced_markers(g.markers, gains)
         predictions = [
             validation.baselines(holdouts),

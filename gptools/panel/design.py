@@ -15,7 +15,10 @@ from gptools.panel.search import Order, choose
 from gptools.training import BySample, Training
 
 LARGEST_PANEL = 10_000
-SUPPLY_ALLELES = "Before ordering, give the genotypes a map with the columns ref and alt (the counted allele), and design the panel again."
+SUPPLY_ALLELES = (
+    "Before ordering, give the genotypes a map with the columns ref and alt (the counted allele), and design the "
+    "panel again."
+)
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,6 @@ from gptools._util.files import set_aside
 from gptools.genotypes import Genotypes
 from gptools.metrics import score
 from gptools.models.base import GenomicModel
-from gptools.models.catalogue import comparison_models
 from gptools.prediction import Predictor
 from gptools.study.config.parameters import Parameters
 from gptools.study.config.stages import STAGES, StageSpec, with_needs
@@ -55,19 +54,6 @@ class Stage:
     @property
     def parameters(self) -> Parameters:
         return self.study.parameters
-
-    def compared_models(self, data: Dataset) -> dict[str, Any]:
-        """The unfitted models that the study's parameters ask to compare."""
-        p = self.parameters
-        return comparison_models(
-            p.compare.models,
-            classes=data.has_classes,
-            settings=p.model_settings,
-            max_markers=p.max_markers,
-            search_iterations=p.compare.search_iterations,
-            search_folds=p.compare.search_folds,
-            seed=p.seed,
-        )
 
     def keep_dataset(self, data: Dataset, unthinned: Genotypes) -> None:
         """Hand the trait to later stages.

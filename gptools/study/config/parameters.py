@@ -157,8 +157,8 @@ class Parameters(Section):
     phenotypes: StudyPath = setting(..., "The table of traits: a row for each line, or for each plot.")
     map: StudyPath | None = setting(None, "Marker positions, for a matrix that has none.")
     ploidy: Count | None = setting(None, "Taken from the genotype file by default.")
-    coding: Literal["0/1/2", "-1/0/1"] | None = setting(
-        None, "0/1/2 or -1/0/1, for a matrix whose values do not tell what -1 is."
+    coding: Literal["0/1/2", "-1/0/1", "dart"] | None = setting(
+        None, "0/1/2, -1/0/1 or dart (2 is the heterozygote), for a matrix whose values do not tell."
     )
     sample_column: str | None = setting(None, "The column of IDs; by default the one that matches the genotypes.")
     sheets: Several[str] = setting([], "The workbook's sheet, or several to stack; each is then an environment.")

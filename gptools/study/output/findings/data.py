@@ -105,6 +105,8 @@ def of_gwas(
     if h2 is not None:
         answer.append(f"The markers explain {h2:.0%} of the trait's variance (h² = {h2:.2f}).")
         figures["Heritability"] = f"{h2:.2f}"
+        if h2 > 0.99:
+            doubts.append("The heritability is at its boundary of 1, so it is no reliable estimate.")
         if h2 < 0.1:
             doubts.append(f"Heritability is only {h2:.2f}, so no model can predict this trait well.")
     if inflation > 1.2:
