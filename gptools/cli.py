@@ -128,10 +128,12 @@ def predict(
     genotypes: Annotated[list[Path], typer.Argument(help="The lines to score, in any supported format.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The table to write: .tsv, .csv or .xlsx.")],
     map: Annotated[Path | None, typer.Option(help="Marker positions, for a matrix that has none.")] = None,
-    coding: Annotated[str | None, typer.Option(help='"0/1/2" or "-1/0/1", where a matrix leaves it open.')] = None,
+    coding: Annotated[str | None, typer.Option(help="0/1/2, -1/0/1 or dart, where a matrix leaves it open.")] = None,
     min_coverage: Annotated[float, typer.Option(min=0, max=1, help="The share of the model's markers needed.")] = 0.5,
     ploidy: Annotated[int | None, typer.Option(help="Scale calls of a lower ploidy up to this one.")] = None,
-    trust_coding: Annotated[bool, typer.Option("--trust-coding", help="Skip the check of allele frequencies.")] = False,
+    trust_coding: Annotated[
+        bool, typer.Option("--trust-coding", help="Take unknown alleles to be as in training.")
+    ] = False,
 ) -> None:
     """Score lines with a saved model. An audit of the markers is written beside the table."""
     from gptools.prediction import Predictor
@@ -180,10 +182,10 @@ def formulas(
 def export(study: StudyFile, folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write.")]) -> None:
     """Write the training set for an outside GWAS program, and the list of test samples."""
     from gptools.study import Study
-    from gptools.study.export import export_training
+    from gptools.study.export import export_training, instructions
 
     with _plain_errors():
         opened = Study.open(study, {"gwas.file": None})
         for path in export_training(opened, folder):
             typer.echo(f"Wrote {path}")
-        typer.echo("To import the result, set `test_samples` to that list, and `gwas: {file: ..., samples: training}`.")
+        typer.echo(instructions(folder))
