@@ -1,13 +1,10 @@
-"""What regions, panels, predictions and planning found."""
-
-import math
+"""What regions, panels and predictions found."""
 
 import pandas as pd
 
 from gptools._util.errors import examples
 from gptools.metrics import ALL_HELD_OUT
 from gptools.panel.design import SUPPLY_ALLELES
-from gptools.planning import Estimates, Forecast
 from gptools.study.output.findings import Findings
 from gptools.study.output.findings.phrases import against_gblup, counted, headline, scores_of
 
@@ -93,13 +90,3 @@ def of_predictions(new: pd.DataFrame, parents: pd.DataFrame | None, model: str, 
     if len(scored) < len(new):
         doubts.append(f"{counted(len(new) - len(scored), 'new line')} had too few calls to be predicted.")
     return Findings([*answer, *filter(None, [audit])], doubts, figures)
-
-
-def of_planning(
-    estimates: Estimates | None = None, forecast: Forecast | None = None, matching_me: float = math.nan
-) -> Findings:
-    """The arguments come from `gptools.planning`; there are none for a training set of a size that it does not take."""
-    if estimates is None:
-        return Findings(["This training set is too small, or too large, for its learning curve to be measured."])
-    implied = "" if math.isnan(matching_me) else f", and the measured curve implies {matching_me:,.0f}"
-    return Findings([str(forecast), f"The kinship suggests {estimates.me:,.0f} independent segments (Me){implied}."])
