@@ -78,7 +78,8 @@ def effective_groups(units: pd.Series) -> float:
     >>> effective_groups(pd.Series(list("aaab")))
     1.6
     """
-    return float(1 / (units.value_counts(normalize=True) ** 2).sum())
+    sizes = np.bincount(pd.factorize(units)[0])
+    return float(sizes.sum() ** 2 / (sizes @ sizes))
 
 
 def _all_held_out(held_out: pd.DataFrame) -> pd.DataFrame:
@@ -126,14 +127,14 @@ def _pearson(kept: np.ndarray, observed: object, predicted: object, strata: obje
 
 def _strata(rows: pd.DataFrame, *columns: str) -> np.ndarray:
     """A covariate's level that training never saw has no known effect, so its lines are compared among themselves."""
-    present = [name for name in ("fold", "unseen_level", *columns) if name in rows]
-    return rows.groupby(present, dropna=False).ngroup().to_numpy()
+    codes = [pd.factorize(rows[name])[0] + 1 for name in ("fold", "unseen_level", *columns) if name in rows]
+    return pd.factorize(np.ravel_multi_index(codes, np.max(codes, axis=1) + 1))[0]
 
 
 def _mean_over_folds(kept: np.ndarray, rows: pd.DataFrame, strata: np.ndarray) -> np.ndarray:
     """Folds are scored apart: each fold's training mean would otherwise count against its own samples."""
-    observed, predicted = rows["observed"].to_numpy(), rows["predicted"].to_numpy()
-    folds = rows.groupby("fold").indices.values()
+    observed, predicted, fold = (rows[name].to_numpy() for name in ("observed", "predicted", "fold"))
+    folds = [np.flatnonzero(fold == number) for number in np.unique(fold)]
     r = np.array([_pearson(kept[:, at], observed[at], predicted[at], strata[at]) for at in folds])
     sizes = np.array([kept[:, at].sum(axis=1) for at in folds]) * np.isfinite(r)
     return _ratio(np.nansum(r * sizes, axis=0), sizes.sum(axis=0))
