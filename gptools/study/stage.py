@@ -101,6 +101,7 @@ class Stage:
         predictor = model if isinstance(model, Predictor) else Predictor(model)
         trait = about.get("trait", self.trait)
         facts = {"trait": trait, "stage": self.spec.name, "lower_is_better": trait in self.parameters.lower_is_better}
+        facts["wanted_class"] = self.parameters.wanted_class.get(trait)
         self.outputs[folder] = replace(predictor, about={**facts, **predictor.about, **about})
 
     def score(self, *predictions: pd.DataFrame) -> pd.DataFrame:

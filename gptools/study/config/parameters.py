@@ -170,6 +170,9 @@ class Parameters(Section):
         {}, "By column: quantitative, binary, multiclass, or text (for a covariate that is a factor)."
     )
     lower_is_better: Several[str] = setting([], "Traits for which rank 1, and the favourable allele, are the lowest.")
+    wanted_class: dict[str, str] = setting(
+        {}, "By class trait: the class that you want. Lines are ranked by its probability."
+    )
     index: dict[str, float] = setting({}, "Each trait's weight, per genetic standard deviation, in a selection index.")
     covariates: Several[str] = setting([], "Columns fitted as fixed effects.")
     weights: str | None = setting(None, "A column with each phenotype's precision.")

@@ -1,6 +1,7 @@
 """A study's table of phenotypes, and what each of its columns is."""
 
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 from functools import cached_property
 from typing import Any
 
@@ -34,7 +35,7 @@ class Records:
         )
         facts, table.attrs = table.attrs, {}  # pandas would copy them with every column.
         needed = [*p.design_columns, *p.index, *p.panel.traits]
-        for name in [*needed, *p.lower_is_better]:
+        for name in [*needed, *p.lower_is_better, *p.wanted_class]:
             named(p.phenotypes.name, [*table.columns, *facts["faults"]], name, facts["hint"])
         if faulty := [name for name in needed if name in facts["faults"]]:
             raise InputError(facts["faults"][faulty[0]])
@@ -90,10 +91,27 @@ class Records:
         if self.trait_named(trait) in self.parameters.design_columns:
             raise InputError(f'"{trait}" describes the samples or the trial in this study, so it cannot be a trait.')
         if self.kind(trait):
+            self._check_wanted_class(trait)
             return
         if holds_dates(self.table[trait]):
             raise InputError(f'"{trait}" holds dates. To read them as days, set `kinds: {{"{trait}": quantitative}}`.')
         raise InputError(f'"{trait}" cannot be a trait: it is empty, constant, or a label for nearly every sample.')
+
+    def _check_wanted_class(self, trait: str) -> None:
+        if (wanted := self.parameters.wanted_class.get(trait)) is None:
+            return
+        if self.kind(trait) == "quantitative":
+            raise InputError(
+                f'`wanted_class` names "{trait}", which is quantitative. Use `lower_is_better` to rank it from the '
+                f'lowest, or `kinds: {{"{trait}": multiclass}}` if its numbers are classes.'
+            )
+        classes = [name if isinstance(name, str) else f"{name:g}" for name in self.table[trait].dropna().unique()]
+        if wanted not in classes:
+            nearest = max(classes, key=lambda name: SequenceMatcher(None, name.casefold(), wanted.casefold()).ratio())
+            raise InputError(
+                f'`wanted_class`: "{trait}" has no class "{wanted}". Did you mean "{nearest}"? '
+                f"Its classes are {examples(sorted(classes), most=8)}."
+            )
 
     @cached_property
     def groups(self) -> pd.Series | None:
