@@ -1,5 +1,3 @@
-import io
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -22,9 +20,8 @@ def untidy():
     return table.assign(marker=table.index.astype("str")).sample(frac=1, random_state=0)
 
 
-def labels(figure):
-    figure.savefig(io.BytesIO(), format="png")
-    return [label.get_text() for label in figure.axes[0].get_xticklabels()]
+def labels(picture):
+    return [label.get_text() for label in picture.figures[0].axes[0].get_xticklabels()]
 
 
 def test_the_genome_is_drawn_in_natural_order_with_few_labels(untidy):
@@ -35,7 +32,7 @@ def test_the_genome_is_drawn_in_natural_order_with_few_labels(untidy):
 
 
 def test_scaffolds_are_pooled_in_the_bars_and_no_marker_is_lost(untidy):
-    figure = plots.markers_per_chromosome({"all": untidy})
-    assert labels(figure)[-1] == "others"
-    assert len(figure.axes[0].patches) == 41
-    assert sum(bar.get_height() for bar in figure.axes[0].patches) == len(untidy)
+    picture = plots.markers_per_chromosome({"all": untidy})
+    assert labels(picture)[-1] == "others"
+    assert len(picture.figures[0].axes[0].patches) == 41
+    assert sum(bar.get_height() for bar in picture.figures[0].axes[0].patches) == len(untidy)

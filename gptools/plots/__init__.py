@@ -3,9 +3,10 @@
 from gptools.plots.accuracy import accuracy_grid, accuracy_intervals, observed_against_predicted
 from gptools.plots.data import quality, structure, trait
 from gptools.plots.decisions import ranked_lines, size_curve, training_size
-from gptools.plots.fitting import learning_curves, search_progress, selection_path
-from gptools.plots.genome import importance_tracks, manhattan, markers_per_chromosome, qq, top_gains
+from gptools.plots.fitting import learning_curves, search_progress, selection_path, shap_panels
+from gptools.plots.genome import manhattan, markers_per_chromosome, qq, top_gains
 from gptools.plots.tables import accuracy_table, exclusions, first_rows, papers_table
+from gptools.plots.tracks import genome_tracks
 
 __all__ = [
     "accuracy_grid",
@@ -13,7 +14,7 @@ __all__ = [
     "accuracy_table",
     "exclusions",
     "first_rows",
-    "importance_tracks",
+    "genome_tracks",
     "learning_curves",
     "manhattan",
     "markers_per_chromosome",
@@ -24,6 +25,7 @@ __all__ = [
     "ranked_lines",
     "search_progress",
     "selection_path",
+    "shap_panels",
     "size_curve",
     "structure",
     "top_gains",

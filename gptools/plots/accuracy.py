@@ -1,20 +1,20 @@
 """How well models predict held-out samples."""
 
-import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
+from matplotlib.axes import Axes
 
-from gptools.plots.style import BLUE, GREY, INK, ORANGE, figure, panels
+from gptools.plots.style import BLUE, FULL, GREY, HALF, INK, ORANGE, THIRD, figure, legend_above, panels
 from gptools.plots.tables import AXIS_LABELS, SPLIT_NAMES, row_labels
 
 
 @figure
-def accuracy_intervals(metrics: pd.DataFrame) -> Figure:
-    """Each row's headline score and its paired difference from GBLUP, with their intervals."""
-    metrics = metrics[(metrics["score_kind"] == "accuracy") & metrics["split"].isin(["cv", "test"])]
+def accuracy_intervals(metrics: pd.DataFrame) -> list[Axes]:
+    """Each row's headline score and its paired difference from GBLUP, with their intervals, if any."""
+    overall = "all" if (metrics["split"] == "all").any() else "cv"
+    metrics = metrics[(metrics["score_kind"] == "accuracy") & metrics["split"].isin([overall, "test"])]
     metrics = metrics.assign(label=row_labels(metrics))
     headline, labels, splits = metrics["metric"].iloc[0], pd.Index(metrics["label"].unique()), metrics["split"].unique()
-    drawn, axes = panels(2, height=1.1 + (0.16 + 0.1 * len(splits)) * len(labels), sharey=True)
+    axes = panels(2, height=0.9 + (0.14 + 0.08 * len(splits)) * len(labels))
     for ax, metric in zip(axes, (headline, f"{headline}_minus_gblup"), strict=True):
         for number, split in enumerate(splits):
             rows = metrics[(metrics["metric"] == metric) & (metrics["split"] == split)]
@@ -23,17 +23,19 @@ def accuracy_intervals(metrics: pd.DataFrame) -> Figure:
             colour = ORANGE if split == "test" else BLUE
             ax.hlines(y, rows["low"], rows["high"], color=colour, linewidth=1.2)
             ax.plot(rows["value"], y, "o", color=colour, markersize=5, label=SPLIT_NAMES[split])
-        ax.grid(axis="y", color="#eef1f2")
-    axes[0].set_yticks(range(len(labels)), labels)
-    axes[0].set(ylim=(len(labels) - 0.4, -0.6), xlabel=AXIS_LABELS[headline])
+        ax.grid(axis="y")
+        ax.set_yticks(range(len(labels)), labels)
+        ax.set(ylim=(len(labels) - 0.4, -0.6))
+        ax.locator_params(axis="x", nbins=5)
+        legend_above(ax)
+    axes[0].set(xlabel=AXIS_LABELS[headline])
     axes[1].axvline(0, color=INK, linewidth=0.8)
     axes[1].set(xlabel="Difference from all-marker GBLUP")
-    drawn.legend(*axes[0].get_legend_handles_labels(), loc="outside upper right", ncols=2)
-    return drawn
+    return axes
 
 
 @figure
-def accuracy_grid(metrics: pd.DataFrame) -> Figure:
+def accuracy_grid(metrics: pd.DataFrame) -> list[Axes]:
     """Test r for each marker set and model, coloured by its difference from all-marker GBLUP."""
     import seaborn as sns
 
@@ -45,41 +47,39 @@ def accuracy_grid(metrics: pd.DataFrame) -> Figure:
         .rename(index=lambda name: f"{name} ({sizes[name]:,})")
         for metric in ("r", "r_minus_gblup")
     )
-    drawn, (ax,) = panels(height=0.9 + 0.36 * len(r))
-    colours = {
-        "cmap": "RdBu",
-        "vmin": -0.25,
-        "vmax": 0.25,
-        "cbar_kws": {"label": "Difference from GBLUP", "aspect": 12},
-    }
-    sns.heatmap(gap.reindex_like(r), annot=r, fmt=".3f", linewidths=2, ax=ax, **colours)
+    (ax,) = panels(height=1.5 + 0.3 * len(r), width=min(FULL, max(HALF, 1.7 + 0.6 * r.shape[1])))
+    bar = {"label": "Difference from all-marker GBLUP", "location": "top"}
+    colours = {"cmap": "RdBu", "vmin": -0.25, "vmax": 0.25, "cbar_kws": bar, "linewidths": 2}
+    sns.heatmap(gap.reindex_like(r), annot=r, fmt=".3f", xticklabels=True, yticklabels=True, ax=ax, **colours)
     ax.set(xlabel=None, ylabel="Marker set (markers)")
     ax.tick_params(length=0, labelrotation=0)
-    return drawn
+    ax.tick_params(axis="x", labelrotation=90 if r.columns.str.len().max() > 8 else 0)
+    return [ax]
 
 
 @figure
-def observed_against_predicted(held_out: pd.DataFrame) -> Figure:
+def observed_against_predicted(held_out: pd.DataFrame) -> list[Axes]:
     """A panel for each model and marker set: a scatter for numbers, a confusion matrix for classes."""
+    import seaborn as sns
+
     parts = held_out.groupby(row_labels(held_out).to_numpy(), sort=False)
     numeric = pd.api.types.is_numeric_dtype(held_out["observed"])
     classes = [] if numeric else sorted({*held_out["observed"], *held_out["predicted"]})
-    across = 2 if len(classes) > 5 else 3 if parts.ngroups in (3, 5, 6) else 4
-    height = min(9.6 / min(across, parts.ngroups), 4.4) + 0.15
-    drawn, axes = panels(parts.ngroups, height=height, most_across=across, sharex=numeric, sharey=True)
+    crowded = len("".join(classes)) > 20
+    side = max(HALF, 1.5 + 0.3 * len(classes)) if crowded or len(classes) > 5 else THIRD
+    axes = panels(parts.ngroups, height=0.9 * side, width=side, share="xy" if numeric else "")
     for ax, (label, rows) in zip(axes, parts, strict=True):
         if numeric:
             middle = rows["predicted"].mean()
             ax.axline((middle, middle), slope=1, color=GREY, linewidth=1)
-            ax.scatter(rows["predicted"], rows["observed"], s=14, color=ORANGE, alpha=0.7, linewidths=0)
+            ax.scatter(rows["predicted"], rows["observed"], s=12, color=ORANGE, alpha=0.6, linewidths=0)
+            ax.locator_params(axis="x", nbins=4)
         else:
             counts = pd.crosstab(rows["observed"], rows["predicted"]).reindex(index=classes, columns=classes).fillna(0)
-            shares = counts.div(counts.sum(axis=1).clip(lower=1), axis=0).to_numpy()
-            ax.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-            for row, column in zip(*np.nonzero(counts.to_numpy()), strict=True):
-                colour = "white" if shares[row, column] > 0.55 else INK
-                ax.text(column, row, f"{counts.iloc[row, column]:.0f}", ha="center", va="center", color=colour, size=8)
-            ax.set_xticks(range(len(classes)), classes, rotation=90 if len("".join(classes)) > 20 else 0)
-            ax.set_yticks(range(len(classes)), classes)
-        ax.set(title=label, xlabel="Predicted", ylabel="Observed" if ax.get_subplotspec().is_first_col() else None)
-    return drawn
+            shares = counts.div(counts.sum(axis=1).clip(lower=1), axis=0)
+            cells = {"annot": counts, "fmt": ".0f", "mask": counts == 0, "xticklabels": True, "yticklabels": True}
+            sns.heatmap(shares, cmap="Blues", vmin=0, vmax=1, cbar=False, ax=ax, **cells)
+            ax.tick_params(length=0, labelrotation=0)
+            ax.tick_params(axis="x", labelrotation=90 if crowded else 0)
+        ax.set(title=label, xlabel="Predicted", ylabel="Observed")
+    return axes
