@@ -71,7 +71,7 @@ def __getattr__(name: str) -> object:
     if name in _TOPICS:
         return importlib.import_module(f"gptools.{name}")
     if name in _TOPIC_OF:
-        return getattr(importlib.import_module(f"gptools.{_TOPIC_OF[name]}"), name)
+        return globals().setdefault(name, getattr(importlib.import_module(f"gptools.{_TOPIC_OF[name]}"), name))
     raise AttributeError(f"module 'gptools' has no attribute {name!r}")
 
 

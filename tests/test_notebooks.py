@@ -48,7 +48,10 @@ def test_an_edited_network_and_search_are_full_members(tmp_path):
         markers=simulate.population(n_samples=2, n_markers=12).genotypes.markers,
     )
     gptools.io.write_genotypes(g, tmp_path / "lines.vcf")
-    y = pd.Series((g.to_numpy()[:, 1] - 1) * (g.to_numpy()[:, 6] - 1), g.samples.rename("sample"), name="Product")
+    product = (g.to_numpy()[:, 1] - 1) * (g.to_numpy()[:, 6] - 1)
+    y = pd.Series(
+        product + np.random.default_rng(1).normal(scale=0.1, size=300), g.samples.rename("sample"), name="Product"
+    )
     study = write_study(tmp_path, y[:260].to_frame(), genotypes="lines.vcf", groups=None, folds=2, compare=quick)
     run(study, "compare")
     before = table(tmp_path / "out/Product/held_out.tsv").query("split == 'test'").groupby("model")["predicted"]
