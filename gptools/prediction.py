@@ -10,6 +10,7 @@ from sklearn.base import is_classifier
 
 from gptools import qc
 from gptools._numerics.folds import group_numbers
+from gptools._util.errors import InputError
 from gptools._util.parallel import parallel_map
 from gptools.genotypes import Genotypes
 from gptools.genotypes.alleles import Harmonised
@@ -40,7 +41,8 @@ class Predictor:
 
     model: GenomicModel
     about: Mapping[str, object] = field(default_factory=dict)
-    """Plain facts, such as the trait. With `lower_is_better`, rank 1 is the lowest prediction."""
+    """Plain facts, such as the trait. With `lower_is_better`, rank 1 is the lowest prediction. With
+    `wanted_class`, it is the line most likely to be of that class."""
     additive: GBLUP | None = None
     """Gives breeding values and reliabilities, and makes the interval wider for lines that are less well known."""
     interval: float | None = None
@@ -111,6 +113,22 @@ class Predictor:
         assert self.additive and self.reference_kinship is not None
         return float(np.sqrt(self.additive.genetic_variance_ * self.reference_kinship.mean()))
 
+    def marker_effects(self) -> pd.DataFrame:
+        """The effects that add up to the breeding values.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each marker: marker, chrom, pos, ref, alt, the effect of one copy of alt, and favourable_allele.
+        """
+        if not self.additive:
+            raise InputError("This model gives no breeding values, and so no marker effects.")
+        model = self.additive.across_families_ or self.additive
+        table = model.markers_[["chrom", "pos", "ref", "alt"]].assign(effect=model.effects_)
+        alt_is_good = (table["effect"] > 0) != bool(self.about.get("lower_is_better"))
+        favourable = table["alt"].fillna("alt").where(alt_is_good, table["ref"].fillna("ref"))
+        return table.assign(favourable_allele=favourable.where(table["effect"] != 0)).reset_index()
+
     def save(self, folder: str | PathLike[str]) -> None:
         extras = {name: value for name, value in vars(self).items() if name not in ("model", "about")}
         save_model(self.model, folder, about=self.about, extras=extras)
@@ -128,14 +146,16 @@ class Predictor:
         usable = called >= min(FEWEST_CALLED, harmonised.coverage / 2)
         if is_classifier(model):
             table[[f"probability_{name}" for name in model.classes_]] = model.predict_proba(g)
+            merit = table.get(f"probability_{self.about['wanted_class']}") if self.about.get("wanted_class") else None
         else:
-            ranks = table["prediction"][usable].rank(method="min", ascending=self.about.get("lower_is_better", False))
-            table["rank"] = ranks.astype("Int64")
+            merit = -table["prediction"] if self.about.get("lower_is_better") else table["prediction"]
+        if merit is not None:
+            table["rank"] = merit[usable].rank(method="min", ascending=False).astype("Int64")
         table = table.join(self._trust(model.view(g), table["prediction"]))
         return Predictions(table.where(usable, axis=0).assign(called=called).reset_index(), harmonised)
 
     def _trust(self, g: Genotypes, prediction: pd.Series) -> pd.DataFrame:
-        """Those of low, high, breeding_value, reliability and far_from_training that this model can give."""
+        """Those of low, high, breeding_value, reliability, far_from_training and pev that this model can give."""
         reference = self.additive.reference_ if self.additive else self.reference
         uncertainty = self.additive and self.additive.uncertainty()
 
@@ -159,6 +179,8 @@ class Predictor:
             table.insert(1, "high", prediction + self.interval * spread)
         if self.distance_limit is not None:
             table["far_from_training"] = pd.array(distance > self.distance_limit, "boolean")
+        if self.additive:
+            table["pev"] = error_variance
         return table
 
 
@@ -185,6 +207,13 @@ def predict(
     """
     predictor = model if isinstance(model, Predictor) else Predictor.load(model)
     return predictor.predict(g, min_coverage=min_coverage, trust_coding=trust_coding).table
+
+
+def ranked(lines: pd.DataFrame) -> pd.DataFrame:
+    """Some rows of a table of predictions, best first and ranked among themselves. Without ranks, as they are."""
+    if "rank" not in lines:
+        return lines
+    return lines.assign(rank=lines["rank"].rank(method="min").astype("Int64")).sort_values("rank", kind="stable")
 
 
 def selection_index(values: pd.DataFrame, weights: Mapping[str, float], spreads: Mapping[str, float]) -> pd.Series:

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 
 import pandas as pd
 
+from gptools._util.numbers import number
+
 SPLIT_NAMES = {
     "all": "All held-out lines",
     "cv": "Cross-validation",
@@ -37,13 +39,14 @@ def accuracy_table(metrics: pd.DataFrame, split: str = "test") -> pd.DataFrame:
 
     def cell(row: pd.Series) -> str:
         if row["metric"] in WITHOUT_INTERVAL:
-            return f"{row['value']:.4g}"
+            return number(row["value"])
         sign = "+" if row["metric"].endswith("_minus_gblup") else ""
         if sign and row["low"] == row["high"] == 0:
             return "0"
         if pd.isna(row["low"]):
             return f"{row['value']:{sign}.3f}"
-        return f"{row['value']:{sign}.3f} ({row['low']:{sign}.2f} to {row['high']:{sign}.2f})"
+        ends = "+.3f" if sign else ".2f"
+        return f"{row['value']:{sign}.3f} ({row['low']:{ends}} to {row['high']:{ends}})"
 
     rows = rows.assign(label=row_labels(rows), cell=rows.apply(cell, axis=1))
     table = rows.pivot(index="label", columns="metric", values="cell").loc[rows["label"].unique()]

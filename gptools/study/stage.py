@@ -14,6 +14,7 @@ import pandas as pd
 
 from gptools._util.errors import InputError
 from gptools._util.files import set_aside
+from gptools._util.numbers import number
 from gptools.genotypes import Genotypes
 from gptools.metrics import score
 from gptools.models.base import GenomicModel
@@ -25,7 +26,7 @@ from gptools.study.output import results
 from gptools.study.output.earlier import EarlierResults
 from gptools.study.output.exploration import Exploration, beside_baseline, start_exploring
 from gptools.study.output.findings import Findings
-from gptools.study.output.report import NOT_IN_REPORT
+from gptools.study.output.pages import NOT_IN_REPORT
 from gptools.validation import Dataset
 
 if TYPE_CHECKING:
@@ -186,7 +187,7 @@ def open_stage(
     start.check_complete()
     basis = results.basis_of(spec, opened, trait)
 
-    pd.set_option("display.precision", 3, "display.max_colwidth", 120)
+    pd.set_option("display.float_format", number, "display.max_colwidth", 120)
     display(_heading(start), raw=True, metadata={NOT_IN_REPORT: True})
     answer = display(Findings(["The answer will stand here once the last cell has run."]), display_id=True)
     stage = Stage(spec, opened, trait, EarlierResults(opened, start.found), basis, start.own, answer)

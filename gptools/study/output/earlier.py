@@ -9,7 +9,8 @@ from gptools._util.errors import InputError
 from gptools.io import open_genotypes
 from gptools.prediction import Predictor
 from gptools.study.inputs.study import Study
-from gptools.study.output.results import Result
+from gptools.study.output.findings import Verdict
+from gptools.study.output.results import Result, latest_verdict
 from gptools.validation import Dataset
 
 
@@ -55,6 +56,11 @@ class EarlierResults:
         # Opened anew, so that the names of all markers do not stay in memory beside those of the usable ones.
         genotypes = open_genotypes(self.study.store).take(markers=markers["row"].to_numpy()).filled(markers["fill"])
         return Dataset(genotypes, self.table("split"), self.table("covariates"), self.study.parameters.groups)
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """Whether to select on the trait, as the latest stage that judged it says."""
+        return latest_verdict(self.by_stage)
 
     def model(self, stage: str, folder: str = "model") -> Predictor:
         """A model that an earlier stage saved."""

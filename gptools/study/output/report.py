@@ -6,38 +6,64 @@ import platform
 import re
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import pandas as pd
-from markupsafe import Markup, escape
+from markupsafe import escape
 
 from gptools.io.results import write_table
 from gptools.study.config import layout
 from gptools.study.config.stages import STAGES, WHERE_TO_RUN
 from gptools.study.inputs.fingerprints import versions
 from gptools.study.inputs.study import Study
-from gptools.study.output import results
+from gptools.study.output import failures, results
+from gptools.study.output.findings import ADVICE, DO_NOT_SELECT, Verdict
+from gptools.study.output.pages import notebook_blocks, render
 from gptools.study.output.results import index_shelf, trait_shelf
-from gptools.study.output.scoring import across_traits
+from gptools.study.output.scoring import across_traits, candidates, candidates_across
 
-NOT_IN_REPORT = "gptools_not_in_report"  # In the metadata of a cell's output
 JOINED_TABLES = ("metrics", "held_out")
 # A reader meets decisions before the diagnostics behind them.
 READING_ORDER = ("predict", "compare", "panel", "select", "regions", "gwas", "formulas", "preprocess")
-FIGURE_ORDER = ("Predictive ability", "Correctly classified", "On the test set", "Best new lines", "Heritability")
 BANNER = b'<p class="failure" id="out-of-date">%b</p>\n'
 CHANGED = "Out of date: these results are incomplete, or their files, parameters or software changed. Run it again."
 LEFT_OUT = "Out of date: this trait is no longer among the study's `traits`, so runs do not update its results."
 GONE = "Out of date: the phenotypes no longer have a trait of this name. These results are from an earlier run."
 
-TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader("gptools.study.output"),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-)
+
+@dataclass(frozen=True)
+class Summary:
+    """What the first screen of a report, and the index, say about a trait."""
+
+    trait: str
+    verdict: Verdict | None = None
+    figures: dict[str, str] = field(default_factory=dict)
+    doubts: list[str] = field(default_factory=list)
+    failure: str = ""
+    folder: str = ""
+    """Where its report is, if the index links to it."""
+    note: str = ""
+
+    @classmethod
+    def of(cls, trait: str, current: Mapping[str, results.Result], failure: str) -> Summary:
+        verdict, figures = results.latest_verdict(current), dict[str, str]()
+        doubts = list(verdict.doubts) if verdict else []
+        # The headline leads. It is the comparison's, or until there is one, that of selection's GBLUP.
+        for name in sorted(current, key=["compare", "select", *READING_ORDER].index):
+            figures |= {label: text for label, text in current[name].findings.figures.items() if label not in figures}
+            doubts += current[name].findings.doubts
+        return cls(trait, verdict, figures, list(dict.fromkeys(doubts)), failure)
+
+    @property
+    def is_unusable(self) -> bool:
+        return self.verdict is not None and self.verdict.advice == DO_NOT_SELECT
+
+    @property
+    def place(self) -> int:
+        """In the index: failures first, then from the best verdict to none."""
+        return -1 if self.failure else ADVICE.index(self.verdict.advice) if self.verdict else len(ADVICE)
 
 
 def publish_trait(study: Study, trait: str, failure: str, failed_notebooks: Iterable[Path]) -> list[Path]:
@@ -57,49 +83,51 @@ def publish_trait(study: Study, trait: str, failure: str, failed_notebooks: Iter
         return trait_shelf(study, trait).show(files)
 
 
-def publish_index(study: Study, just_run: Iterable[str], failures: Mapping[str, str]) -> list[Path]:
+def publish_index(study: Study, just_run: Iterable[str], failed: Mapping[str, str]) -> list[Path]:
     """List the study's traits and any others with results, and mark what no longer holds.
 
     Return the new names of any files that the user had edited.
     """
     listed = dict.fromkeys([*study.records.traits, *just_run])
     others = [name for name in study.records.columns if results.batch_folder(study, name).is_dir()]
-    rows: list[dict[str, Any]] = []
-    predicted = {}
+    rows, predicted = [], {}
     for trait in listed | dict.fromkeys(others):
         current, folder = results.batch_results(study, trait), study.folder_name(trait)
+        failure = failed.get(trait) or " ".join(failures.standing(study, trait).values())
         shown = [spec for spec in STAGES.values() if (study.output / folder / "notebooks" / spec.notebook).is_file()]
-        fresh = trait in failures or {spec.name for spec in shown} == set(current)
+        fresh = bool(failure) or {spec.name for spec in shown} == set(current)
         linked = fresh and (study.output / folder / layout.REPORT).is_file()
         warning = LEFT_OUT if trait not in listed else CHANGED if shown and not fresh else ""
         _mark(study, folder, warning)
-        note = _without_folders(study, failures.get(trait)) or warning or ("" if linked else "Not run yet.")
-        figures = _figures(current) if linked else {}
         if "predict" in current:
             predicted[trait] = current["predict"]
-        rows.append({"trait": trait, "folder": folder if linked else None, "figures": figures, "note": note})
+        note = warning or ("" if failure or (linked and current) else "Not run yet.")
+        summary = Summary.of(trait, current if linked else {}, _without_folders(study, failure))
+        rows.append(replace(summary, folder=folder if linked else "", note=note))
     known = [results.batch_folder(study, name) for name in others]
     for ledger in sorted((study.internal / layout.RESULTS).glob(f"*/{layout.LEDGER}")):
         folder = ledger.parent.name
         if (study.output / folder).is_dir() and not any(map(ledger.parent.samefile, known)):
             _mark(study, folder, GONE)
-            rows.append({"trait": folder, "folder": None, "figures": {}, "note": GONE})
-    columns = _in_order({label: "" for row in rows for label in row["figures"]})
-    weights, files, leaders = study.parameters.index, dict[str, Path | bytes](), None
+            rows.append(Summary(folder, note=GONE))
+    p, files, lines = study.parameters, dict[str, Path | bytes](), None
     with tempfile.TemporaryDirectory() as scratch:
         if predicted:
-            table = across_traits(predicted, weights)
+            table = across_traits(predicted, p.index, p.wanted_class)
             for name in layout.ALL_TRAITS:
                 files[name] = path = Path(scratch, name)
                 write_table(table, path)
-            if "index" in table:
-                leaders = table[["index", *(f"{trait}: breeding value" for trait in weights)]].head(15)
-        facts = {
-            "files": list(files),
-            "leaders": leaders,
-            "awaited": [name for name in weights if name not in predicted],
-        }
-        page = TEMPLATES.get_template("index.html").render(study=study.path.stem, rows=rows, columns=columns, **facts)
+            if usable := [row.trait for row in rows if row.trait in predicted and not row.is_unusable]:
+                lines = candidates_across(table, usable, study.path.stem)
+        page = render(
+            "index.html",
+            study=study.path.stem,
+            rows=sorted(rows, key=lambda row: row.place),
+            files=list(files),
+            lines=lines,
+            index=p.index,
+            awaited=[name for name in p.index if name not in predicted],
+        )
         return index_shelf(study).show(files | {layout.INDEX: page.encode()})
 
 
@@ -117,44 +145,29 @@ def _mark(study: Study, folder: str, warning: str) -> None:
     shelf.change(files, removed={note.name} - files.keys())
 
 
-def _without_folders(study: Study, message: str | None) -> str | None:
+def _without_folders(study: Study, message: str) -> str:
     """Pages are passed around, so they name the study's files without their place on this machine."""
     folders = {study.path.parent, study.parameters.phenotypes.parent, study.output}
     for folder in sorted((f"{folder}{os.sep}" for folder in folders), key=len, reverse=True):
-        message = message and message.replace(folder, "")
+        message = message.replace(folder, "")
     return message
 
 
-def _in_order(figures: Mapping[str, str]) -> dict[str, str]:
-    return {label: figures[label] for label in FIGURE_ORDER if label in figures} | dict(figures)
-
-
-def _figures(current: Mapping[str, results.Result]) -> dict[str, str]:
-    return _in_order({label: text for result in current.values() for label, text in result.findings.figures.items()})
-
-
-def _report(
-    study: Study, trait: str, current: Mapping[str, results.Result], failure: str | None, files: list[str]
-) -> str:
-    inputs, skipped = study.files.common_paths, {}
-    sections: list[dict[str, Any]] = []
+def _report(study: Study, trait: str, current: Mapping[str, results.Result], failure: str, files: list[str]) -> str:
+    inputs, skipped, sections, lead = study.files.common_paths, {}, {}, []
     for name, result in current.items():
         inputs += STAGES[name].input_files(study.parameters, trait)
-        cells = json.loads((result.folder / results.EXECUTED).read_bytes())["cells"]
-        sections.append({"spec": STAGES[name], "findings": result.findings, "blocks": list(_blocks(cells))})
+        first, sections[name] = notebook_blocks(json.loads((result.folder / results.EXECUTED).read_bytes())["cells"])
+        lead += first
     if current:
         skipped = {spec.title: reason for spec in STAGES.values() if (reason := study.skip_reason(spec, trait))}
-    summary = sorted(sections, key=lambda section: READING_ORDER.index(section["spec"].name))
-    # Selection's doubts are about GBLUP, which stands in for the recommended model until there is one.
-    doubting = [section for section in summary if section["spec"].name != "select" or "compare" not in current]
-    return TEMPLATES.get_template("report.html").render(
-        trait=trait,
+    return render(
+        "report.html",
         study=study.path.stem,
-        failure=_without_folders(study, failure),
-        figures=_figures(current),
-        doubts=[doubt for section in doubting for doubt in section["findings"].doubts],
-        summary=summary,
-        sections=sections,
+        summary=Summary.of(trait, current, _without_folders(study, failure)),
+        lead=lead,
+        lines=candidates(current["predict"].table("lines"), study.folder_name(trait)) if "predict" in current else None,
+        sections=[(STAGES[name], sections[name]) for name in READING_ORDER if name in sections],
         skipped=skipped,
         files=[name for name in files if "/" not in name],
         parameters=dict(_flattened(study.parameters.model_dump(exclude=WHERE_TO_RUN))),
@@ -171,29 +184,3 @@ def _flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[st
         elif value is not None and value != []:
             items = value if isinstance(value, list) else [value]
             yield prefix + name, ", ".join(item.name if isinstance(item, Path) else str(item) for item in items)
-
-
-def _blocks(cells: list[dict[str, Any]]) -> Iterator[tuple[str, str]]:
-    """A notebook as pieces of a page: prose, code, html, text, and the media type of a picture."""
-    from nbconvert.filters import markdown2html_mistune, strip_ansi
-
-    for cell in cells:
-        source = "".join(cell["source"])
-        if cell["cell_type"] == "markdown":
-            yield "prose", Markup(markdown2html_mistune(source))
-        elif cell["cell_type"] == "code" and not {"parameters", "injected-parameters"} & {
-            *cell["metadata"].get("tags", ())
-        }:
-            yield "code", source
-            for output in cell["outputs"]:
-                if output.get("metadata", {}).get(NOT_IN_REPORT):
-                    continue
-                data = {kind: "".join(part) for kind, part in output.get("data", {}).items() if "json" not in kind}
-                if "text/html" in data:
-                    yield "html", Markup(data["text/html"])
-                elif picture := next((kind for kind in ("image/png", "image/jpeg") if kind in data), None):
-                    yield picture, data[picture]
-                elif markup := data.get("image/svg+xml") or markdown2html_mistune(data.get("text/markdown", "")):
-                    yield "html", Markup(markup)
-                elif output.get("name") != "stderr":
-                    yield "text", strip_ansi(data.get("text/plain") or "".join(output.get("text", "")))

@@ -16,7 +16,7 @@ from gptools.study.config.notebooks import Notebook
 from gptools.study.config.stages import NOT_IN_RESULTS, STAGES, StageSpec
 from gptools.study.inputs.fingerprints import code_digest, folder_hashes
 from gptools.study.inputs.study import Study
-from gptools.study.output.findings import Findings
+from gptools.study.output.findings import Findings, Verdict
 from gptools.study.output.publish import Shelf
 
 RECORD, TABLES, EXECUTED, RAN = ".stage.json", ".tables", ".executed.ipynb", ".ran.json"
@@ -77,6 +77,11 @@ class Result:
 
 
 _RESULT = TypeAdapter(Result)
+
+
+def latest_verdict(results: Mapping[str, Result]) -> Verdict | None:
+    """Of results in the order of running."""
+    return next(filter(None, (result.findings.verdict for result in reversed([*results.values()]))), None)
 
 
 def _visible(hashes: Mapping[str, str]) -> dict[str, str]:

@@ -1,16 +1,19 @@
 """Score a genotype file with a saved model, and join the traits' predictions into one table."""
 
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from gptools import io
 from gptools._util.errors import InputError
 from gptools.io.results import write_table
-from gptools.prediction import Predictions, Predictor, selection_index
+from gptools.prediction import Predictions, Predictor, ranked, selection_index
+from gptools.study.inputs.study import Study
+from gptools.study.output.pages import line_table
 from gptools.study.output.publish import Shelf
 from gptools.study.output.results import Result
 
@@ -31,6 +34,15 @@ def score_file(
     return predictor.predict(
         io.read_genotypes(genotypes, map, ploidy, markers=model.markers_.index, coding=coding), **options
     )
+
+
+def study_lines(predictor: Predictor, study: Study, trait: str) -> pd.DataFrame:
+    """Every genotyped line's prediction, whether it is `phenotyped`, and its `group` if the study has groups."""
+    lines = predictor.predict(study.genotypes, trust_coding=True).table
+    lines["phenotyped"] = lines["sample"].isin(study.records.table[trait].dropna().index)
+    if study.records.groups is not None:
+        lines["group"] = lines["sample"].map(study.records.groups)
+    return lines
 
 
 def audit_path(output: Path) -> Path:
@@ -66,7 +78,9 @@ def write_predictions(predictions: Predictions, output: Path) -> list[Path]:
         return _shelf(output).change({name: Path(scratch, name) for name in tables})
 
 
-def across_traits(results: Mapping[str, Result], weights: Mapping[str, float]) -> pd.DataFrame:
+def across_traits(
+    results: Mapping[str, Result], weights: Mapping[str, float], wanted: Mapping[str, str]
+) -> pd.DataFrame:
     """Every genotyped line by every trait, from each trait's prediction stage. An index, if complete, ranks them."""
     lines = {trait: result.table("lines").set_index("sample") for trait, result in results.items()}
     columns = {}
@@ -78,6 +92,12 @@ def across_traits(results: Mapping[str, Result], weights: Mapping[str, float]) -
     joined["far_from_training"] = pd.concat([table["far_from_training"] for table in lines.values()], axis=1).any(
         axis=1
     )
+    for trait, table in lines.items():
+        for name in table.columns.intersection([f"probability_{wanted.get(trait)}", "rank"], sort=False):
+            joined[f"{trait}: {name.replace('_', ' ', 1)}"] = table[name]
+    joined["new"] = ~pd.concat([table["phenotyped"] for table in lines.values()], axis=1).any(axis=1)
+    if "group" in (first := next(iter(lines.values()))):
+        joined["group"] = first["group"]
     if weights and set(weights) <= set(lines):
         values = pd.DataFrame({trait: lines[trait]["breeding_value"] for trait in weights})
         spreads = {trait: results[trait].table("genetic_sd").iloc[0, 0] for trait in weights}
@@ -86,3 +106,34 @@ def across_traits(results: Mapping[str, Result], weights: Mapping[str, float]) -
         joined.insert(1, "index_rank", index.rank(method="min", ascending=False).astype("Int64"))
         joined = joined.sort_values("index_rank", kind="stable")
     return joined
+
+
+def candidates(lines: pd.DataFrame, name: str) -> dict[str, Any]:
+    """One trait's table for its report. The new lines come first, and each kind is ranked on its own."""
+    lines = pd.concat(ranked(part) for _, part in lines.groupby("phenotyped"))
+    lines = lines.assign(status=np.where(lines["phenotyped"], "phenotyped", "new"), note=_notes(lines))
+    titles = {"sample": "Line", "rank": "Rank", "status": "Status", "group": "Family", "prediction": "Prediction"}
+    titles |= {"low": "90% low", "high": "90% high", "breeding_value": "Breeding value", "reliability": "Reliability"}
+    titles |= {column: f"P({column.partition('_')[2]})" for column in lines if column.startswith("probability_")}
+    titles |= {"note": "Note"} if (lines["note"] != "").any() else {}
+    table = lines[[column for column in titles if column in lines]].rename(columns=titles)
+    return line_table(table, name=name, filters=["Status", "Family", "Prediction", "Reliability"])
+
+
+def candidates_across(joined: pd.DataFrame, traits: Iterable[str], name: str) -> dict[str, Any]:
+    """The table of `across_traits` for the index, with these `traits`. It is in the order of its first rank."""
+    joined = joined.reset_index().assign(status=np.where(joined["new"], "new", "phenotyped"))
+    titles = {"sample": "Line", "status": "Status", "group": "Family", "index": "Index", "index_rank": "Index rank"}
+    for trait in traits:
+        probability = [column for column in joined if column.startswith(f"{trait}: probability ")]
+        titles |= {f"{trait}: prediction": f"{trait}: prediction"}
+        titles |= {column: column for column in [*probability, f"{trait}: rank"]}
+    shown = [column for column in titles if column in joined]
+    order = [column for column in shown if column == "index_rank" or column.endswith(": rank")][:1]
+    table = joined.sort_values(order, kind="stable")[shown].rename(columns=titles)
+    return line_table(table, name=name, filters=["Status", "Family"])
+
+
+def _notes(lines: pd.DataFrame) -> np.ndarray:
+    far = lines["far_from_training"].fillna(False).to_numpy(bool)
+    return np.select([lines["prediction"].isna(), far], ["too few calls", "far from training"], "")

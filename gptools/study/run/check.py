@@ -8,6 +8,7 @@ import pandas as pd
 
 from gptools import qc
 from gptools._util.errors import InputError, examples
+from gptools._util.numbers import number
 from gptools.genotypes import chromosome_order
 from gptools.study.config.stages import STAGES, StageSpec
 from gptools.study.inputs.markers import imported_gwas, listed_markers, study_genes
@@ -127,7 +128,7 @@ def _trait(study: Study, trait: str) -> list[str]:
     samples, sample_verdict, marker_verdict = _filtered(study, phenotypes.samples)
     y, trial = samples["phenotype"], phenotypes.trial
     if pd.api.types.is_numeric_dtype(y):
-        values = f"{y.min():.4g} to {y.max():.4g}"
+        values = f"{number(y.min())} to {number(y.max())}"
     else:
         values = ", ".join(f"{name} ({count:,})" for name, count in y.value_counts().items())
     parts = [f"{study.records.kind(trait)}, {len(y):,} samples, {values}."]

@@ -21,7 +21,7 @@ from gptools.study.config import layout
 from gptools.study.config.notebooks import Notebook, upgrade_advice
 from gptools.study.config.stages import STAGES, StageSpec, with_needs
 from gptools.study.inputs.study import Study
-from gptools.study.output import report, results
+from gptools.study.output import failures, report, results
 from gptools.study.run.check import check_stage_files, refuse_results_as_inputs
 from gptools.study.run.estimate import time_notice
 from gptools.study.run.execute import Job, NotebookError
@@ -102,6 +102,7 @@ class _Run:
     def __init__(self, study: Study, traits: list[_Trait], scratch: Path) -> None:
         self.study, self.unfinished, self.scratch = study, list(traits), scratch
         self.names, self.failures = [trait.name for trait in traits], dict[str, str]()
+        self.stages = {spec.name for trait in traits for spec in trait.waiting}
         self.tasks: list[_Task] = []
         self.stopped_by, self.begun = "", False
 
@@ -226,7 +227,7 @@ class _Run:
         self.unfinished.remove(trait)
 
     def _publish(self, trait: _Trait) -> None:
-        failure = " ".join(trait.causes.values())
+        failure = failures.keep(self.study, trait.name, trait.causes, self.stages)
         for path in report.publish_trait(self.study, trait.name, failure, trait.failed_notebooks):
             self._say(f"{trait.name}: a file that may hold your edits is kept as {path}")
 

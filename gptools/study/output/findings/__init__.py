@@ -3,6 +3,20 @@
 from dataclasses import dataclass, field
 from html import escape
 
+SELECT, WITH_CARE, DO_NOT_SELECT = ADVICE = ("Select on it", "Select with care", "Do not select")
+SOURCE_MARK = " · "  # In a figure, between its value and the model and data that it comes from
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Whether to select on a trait's predictions."""
+
+    advice: str
+    """One of `ADVICE`."""
+    reason: str
+    doubts: list[str] = field(default_factory=list)
+    """What would make the score mislead."""
+
 
 @dataclass(frozen=True)
 class Findings:
@@ -10,7 +24,9 @@ class Findings:
     doubts: list[str] = field(default_factory=list)
     """Reasons not to take the answer at face value."""
     figures: dict[str, str] = field(default_factory=dict)
-    """For the top of the report and for the index. A later stage's figure replaces an earlier one of its name."""
+    """For the top of the report and for the index."""
+    verdict: Verdict | None = None
+    """For the same places. Only the latest stage's is shown."""
 
     def _repr_html_(self) -> str:
         doubts = "".join(f"<li>{escape(doubt)}</li>" for doubt in self.doubts)

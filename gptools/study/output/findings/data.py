@@ -9,7 +9,7 @@ from gptools.study.config.parameters import Gwas
 from gptools.study.inputs.phenotypes import Phenotypes
 from gptools.study.inputs.study import Study
 from gptools.study.output.findings import Findings
-from gptools.study.output.findings.phrases import counted, tallied
+from gptools.study.output.findings.phrases import counted, sourced, tallied
 from gptools.validation import Dataset
 
 
@@ -35,7 +35,9 @@ def of_preprocessing(
     if trial.n_plots.max() > 1:
         reliability = "" if pd.isna(trial.heritability) else f", whose heritability is {trial.heritability:.2f}"
         answer.append(f"{trial.n_plots.sum():,} plots gave {len(trial.means):,} line means{reliability}.")
-    figures = {"Training / test lines": f"{n_training:,} / {n_test:,}", "Markers": f"{n_markers:,}"}
+    figures = {
+        "Data": sourced(f"{len(data.samples):,} lines, {n_markers:,} markers", f"{n_test:,} lines in the test set")
+    }
     doubts = study_doubts(study) + trait_doubts(study, data.samples, phenotypes, markers)
     return Findings(answer, doubts, figures)
 
@@ -101,10 +103,11 @@ def of_gwas(
     ]
     if "class" not in gwas or gwas["class"].nunique() == 1:  # The best of several tests has no such yardstick.
         answer.append(f"Genomic inflation is {inflation:.2f}.")
-    doubts, figures = [], {"GWAS loci": f"{len(loci):,}"}
+    origin = "imported" if settings.file else f"{method.removeprefix('The ').partition(',')[0]}, training lines"
+    doubts, figures = [], {"GWAS loci": sourced(f"{len(loci):,}", origin)}
     if h2 is not None:
         answer.append(f"The markers explain {h2:.0%} of the trait's variance (h² = {h2:.2f}).")
-        figures["Heritability"] = f"{h2:.2f}"
+        figures["Heritability"] = sourced(f"{h2:.2f}", "from the markers, training lines")
         if h2 > 0.99:
             doubts.append("The heritability is at its boundary of 1, so it is no reliable estimate.")
         if h2 < 0.1:

@@ -3,10 +3,12 @@
 import pandas as pd
 
 from gptools._util.errors import examples
+from gptools._util.numbers import number
 from gptools.metrics import ALL_HELD_OUT
 from gptools.panel.design import SUPPLY_ALLELES
-from gptools.study.output.findings import Findings
-from gptools.study.output.findings.phrases import against_gblup, counted, headline, scores_of
+from gptools.prediction import Predictor
+from gptools.study.output.findings import DO_NOT_SELECT, Findings, Verdict
+from gptools.study.output.findings.phrases import against_gblup, counted, headline, scores_of, sourced
 
 STABLE = 0.5
 
@@ -37,7 +39,8 @@ def of_regions(regions: pd.DataFrame, top: pd.DataFrame, gap: int | None, metric
         f"On the {kept / everything:.0%} of markers kept as reduced input, {best} gives {headline(reduced)} on the "
         f"test set, against {whole['value'].iloc[0]:.2f} on all."
     )
-    return Findings(answer, doubts, {"Stable regions": f"{len(stable)}"} if gap else {})
+    figures = {"Stable regions": sourced(f"{len(stable)}", "XGBoost's gain, training lines")} if gap else {}
+    return Findings(answer, doubts, figures)
 
 
 def of_panel(table: pd.DataFrame, traits: list[str], metrics: pd.DataFrame, name: str) -> Findings:
@@ -56,35 +59,45 @@ def of_panel(table: pd.DataFrame, traits: list[str], metrics: pd.DataFrame, name
     doubts = ["The top of the GWAS makes a better panel here."] if top > overall["high"].iloc[0] else []
     if unknown := int(table[["ref", "alt"]].isna().any(axis=1).sum()):
         doubts.append(f"The alleles of {counted(unknown, 'panel marker')} are unknown. {SUPPLY_ALLELES}")
-    return Findings(answer, doubts, {"Panel": f"{size}, {headline(overall).partition(' (')[0]}"})
+    figure = sourced(headline(overall), f"its own model, all {overall['n'].iloc[0]:,} held-out lines")
+    return Findings(answer, doubts, {f"A panel of {size}": figure})
 
 
-def of_predictions(new: pd.DataFrame, parents: pd.DataFrame | None, model: str, audit: str | None) -> Findings:
+def of_predictions(
+    new: pd.DataFrame, parents: pd.DataFrame | None, predictor: Predictor, verdict: Verdict | None, audit: str | None
+) -> Findings:
     """`new` and `parents` are in order, best first. `audit` describes a further file, if one was scored."""
     scored, doubts, figures = new.dropna(subset="prediction"), [], {}
+    model, wanted = predictor.about["name"], predictor.about.get("wanted_class")
+    lines = f"{counted(len(scored), 'line')} without a phenotype"
     if scored.empty:
         answer = ["No genotyped line awaits a prediction; the saved model can score other files."]
-    elif "rank" in new:
-        best, end = scored.head(3), "highest" if scored["prediction"].is_monotonic_decreasing else "lowest"
-        leaders = ", ".join(f"{row.sample} ({row.prediction:.4g})" for row in best.itertuples())
+    elif "low" in scored:
         answer = [
-            f"{model} predicts {counted(len(scored), 'line')} without a phenotype. The {end} are {leaders}.",
-            f"A new phenotype should fall within about ±{((scored['high'] - scored['low']) / 2).median():.3g} of its "
-            "prediction nine times in ten.",
+            f"{model} predicts {lines}.",
+            f"A new phenotype should fall within about ±{number(((scored['high'] - scored['low']) / 2).median())} of "
+            "its prediction nine times in ten.",
             f"The breeding values' mean reliability is {scored['reliability'].mean():.2f}.",
         ]
-        figures["Best new lines"] = ", ".join(best["sample"])
     else:
         counts = ", ".join(f"{name} ({count:,})" for name, count in scored["prediction"].value_counts().items())
-        answer = [f"{model} classes {counted(len(scored), 'line')} without a phenotype: {counts}."]
-        surest = [
-            f"{name}: {', '.join(lines.nlargest(3, f'probability_{name}')['sample'])}"
-            for name, lines in scored.groupby("prediction")
-        ]
-        figures["Best new lines"] = "; ".join(surest[:4])
-        answer.append(f"The surest of each class are {'; '.join(surest)}.")
-    if parents is not None:
-        answer.append(f"As parents, {', '.join(parents['sample'].head(3))} have the best breeding values of all lines.")
+        answer = [f"{model} classes {lines}: {counts}."]
+    if verdict and verdict.advice == DO_NOT_SELECT:
+        answer.append("No lines are named as the best, since the model has shown no skill on this trait.")
+    elif "rank" not in scored:
+        answer.append("To rank the lines, name the class that you want in the study's `wanted_class`.")
+    else:
+        if len(best := scored.head(3)):
+            end = "lowest" if predictor.about.get("lower_is_better") else "highest"
+            end, column = (f'likeliest to be "{wanted}"', f"probability_{wanted}") if wanted else (end, "prediction")
+            leaders = ", ".join(f"{name} ({number(value)})" for name, value in best[["sample", column]].to_numpy())
+            answer.insert(1, f"The {end}: {leaders}.")
+            figures["Best new lines"] = sourced(", ".join(best["sample"]), f"{model}, the {end} of {len(scored):,}")
+            if wanted and not (scored["prediction"] == wanted).any():
+                doubts.append(f'No new line is predicted to be "{wanted}", not even the first in rank.')
+        if parents is not None:
+            names = ", ".join(parents["sample"].head(3))
+            answer.append(f"As parents, {names} have the best breeding values of all lines.")
     if far := int(scored["far_from_training"].sum()):
         doubts.append(f"The predictive ability may not hold for {counted(far, 'new line')} far from the training set.")
     if len(scored) < len(new):

@@ -6,7 +6,8 @@ from gptools.metrics import ALL_HELD_OUT
 from gptools.mixed.additive import FOLLOWS_KINSHIP, across_families, fit_ridge, kinship_explained
 from gptools.selection.forward import Selection
 from gptools.study.output.findings import Findings
-from gptools.study.output.findings.phrases import against_gblup, counted, headline, score_doubts, scores_of
+from gptools.study.output.findings.phrases import against_gblup, counted, headline, scores_of, sourced
+from gptools.study.output.findings.verdicts import verdict_on_classes, verdict_on_numbers
 from gptools.validation import RECOMMENDED, Dataset
 
 
@@ -23,12 +24,22 @@ def of_selection(selection: Selection, marker_set: str, metrics: pd.DataFrame, d
         f"The selection folds reached r = {selection.folds['validation_r'].mean():.3f}. This score was optimised, so "
         "it overstates performance on new lines.",
     ]
-    figures = _headline_figures(metrics, "GBLUP", "GBLUP") | {"Selected markers": f"{len(selection.markers):,}"}
-    return Findings(answer, score_doubts(metrics, "GBLUP") + _model_doubts(data), figures)
+    figures = _headline_figures(metrics, "GBLUP", "GBLUP") | {
+        "Selected markers": sourced(f"{len(selection.markers):,}", "forward selection, training lines")
+    }
+    # GBLUP stands in until a model is recommended, so its verdict stays out of this notebook's own words.
+    return Findings(answer, _model_doubts(data), figures, verdict_on_numbers(metrics, "GBLUP"))
 
 
-def of_comparison(metrics: pd.DataFrame, best: str, unsavable: dict[str, str], data: Dataset) -> Findings:
-    """`best` is the recommended model; `unsavable` says why others could not be."""
+def of_comparison(
+    metrics: pd.DataFrame,
+    held_out: pd.DataFrame,
+    best: str,
+    unsavable: dict[str, str],
+    data: Dataset,
+    wanted: str | None,
+) -> Findings:
+    """`best` is the recommended model; `unsavable` says why others could not be; `wanted` is the wanted class."""
     overall, validated = scores_of(metrics, RECOMMENDED, split=ALL_HELD_OUT), scores_of(metrics, best, split="cv")
     tested = scores_of(metrics, best)
     answer = [
@@ -50,16 +61,25 @@ def of_comparison(metrics: pd.DataFrame, best: str, unsavable: dict[str, str], d
         else:
             reason = "it is worse than GBLUP within groups"
         answer.append(f"{name} scored higher in cross-validation ({gain['value']:+.3f} against GBLUP), but {reason}.")
-    doubts = score_doubts(metrics, RECOMMENDED) + _model_doubts(data)
+    if data.has_classes:
+        verdict = verdict_on_classes(metrics, held_out, RECOMMENDED, wanted)
+    else:
+        verdict = verdict_on_numbers(metrics, RECOMMENDED)
+    answer.append(f"{verdict.advice}. {verdict.reason}")
+    doubts = verdict.doubts + _model_doubts(data)
     if tested.loc[f"{tested.index[0]}_minus_gblup", "high"] < 0:
         doubts.append(f"On the test set GBLUP did clearly better than {best}, so the choice between them is unsure.")
-    return Findings(answer, doubts, _headline_figures(metrics, RECOMMENDED, best))
+    return Findings(answer, doubts, _headline_figures(metrics, RECOMMENDED, best), verdict)
 
 
 def _headline_figures(metrics: pd.DataFrame, scored: str, name: str) -> dict[str, str]:
     overall = scores_of(metrics, scored, split=ALL_HELD_OUT)
     label = "Predictive ability" if overall.index[0] == "r" else "Correctly classified"
-    return {label: f"{headline(overall)}, {name}", "On the test set": headline(scores_of(metrics, scored))}
+    source = f"{name}, all {overall['n'].iloc[0]:,} held-out lines"
+    figures = {label: sourced(headline(overall), source)}
+    if "r_within_groups" in overall.index:
+        figures["Within families or clusters"] = sourced(headline(overall.loc[["r_within_groups"]]), source)
+    return figures
 
 
 def _model_doubts(data: Dataset) -> list[str]:

@@ -2,7 +2,9 @@
 
 import pandas as pd
 
-from gptools.metrics import ALL_HELD_OUT, FEWEST_GROUPS
+from gptools.study.output.findings import SOURCE_MARK
+
+CLEAR_GAP = 0.005  # An interval that ends nearer to zero than this shows no real difference.
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
@@ -32,7 +34,7 @@ def headline(scores: pd.DataFrame) -> str:
     if pd.isna(first["value"]):
         return "no r (the held-out phenotypes do not vary)"
     span = "too few groups for an interval" if pd.isna(first["low"]) else f"{first['low']:.2f} to {first['high']:.2f}"
-    return f"{'r =' if first.name == 'r' else 'accuracy'} {first['value']:.2f} ({span})"
+    return f"{'accuracy' if first.name == 'accuracy' else 'r ='} {first['value']:.2f} ({span})"
 
 
 def against_gblup(scores: pd.DataFrame) -> str:
@@ -42,33 +44,13 @@ def against_gblup(scores: pd.DataFrame) -> str:
     difference = f"{gap['value']:+.3f} against all-marker GBLUP"
     if pd.isna(gap["low"]):
         return f"{difference}, from too few groups to tell it from noise"
-    verdict = "a real gain" if gap["low"] > 0 else "a real loss" if gap["high"] < 0 else "within noise"
-    low, high = (f"{end:+.1g}" if 0 < abs(end) < 0.001 else f"{end:+.3f}" for end in gap[["low", "high"]])
-    return f"{difference} ({low} to {high}), which is {verdict}"
+    if gap["low"] >= CLEAR_GAP or gap["high"] <= -CLEAR_GAP:
+        verdict = "a real gain" if gap["low"] > 0 else "a real loss"
+    else:
+        verdict = "borderline" if gap["low"] > 0 or gap["high"] < 0 else "within noise"
+    return f"{difference} ({gap['low']:+.3f} to {gap['high']:+.3f}), which is {verdict}"
 
 
-def score_doubts(metrics: pd.DataFrame, model: str) -> list[str]:
-    """What would make a model's score over all held-out lines mislead: noise, relatives, and population structure."""
-    scores, doubts = scores_of(metrics, model, split=ALL_HELD_OUT), []
-    first = scores.iloc[0]
-    if pd.notna(first["value"]) and pd.isna(first["low"]):
-        doubts.append(
-            f"The lines fall into fewer than {FEWEST_GROUPS} groups, or a few groups hold most of them. That allows no "
-            "interval, and the score of another group may be very different."
-        )
-    if first.name == "accuracy":
-        majority = scores_of(metrics, "Majority class", "none", ALL_HELD_OUT)["value"].iloc[0]
-        if min(first["value"], first["low"]) <= majority:
-            doubts.append(f"Always naming the commonest class scores {majority:.2f}; the model is not clearly better.")
-        if (balanced := scores.loc["balanced_accuracy", "value"]) < first["value"] - 0.15:
-            doubts.append(f"Rare classes are often missed: balanced accuracy is {balanced:.2f}.")
-    elif not min(first["value"], first["low"]) > 0:
-        doubts.append("The predictive ability cannot be told from zero: do not select on these predictions.")
-    elif (within := scores["value"].get("r_within_groups", 1)) < first["value"] - 0.1:
-        doubts.append(
-            "Part of the predictive ability is differences between families or clusters. For choosing within one, "
-            f"expect r = {within:.2f}."
-        )
-    if len(unrelated := scores_of(metrics, model, split="test_unrelated")):
-        doubts.append(f"Test lines with no near-duplicate or group member in training score {headline(unrelated)}.")
-    return doubts
+def sourced(value: str, source: str) -> str:
+    """A figure for the top of the report, with the model and the data that it comes from."""
+    return f"{value}{SOURCE_MARK}{source}"
