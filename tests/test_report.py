@@ -22,7 +22,7 @@ from gptools.study.output.report import Summary, publish_index
 from gptools.study.output.scoring import across_traits, candidates, candidates_across
 from gptools.training import Training
 
-NAMES = ["<b>x</b>", "=SUM(1)", "007", "1.10", "中国春", "</script>&amp;", "Long_" * 20]
+NAMES = ["<b>x</b>", "=SUM(1)", "007", "1.10", "中国春", "</script><img src=x onerror=fail()>&amp;", "Long_" * 20]
 PRINTED_WIDTH = 688  # A4 without its margins, in pixels
 SVG = '<?xml version="1.0"?><svg xmlns="http://www.w3.org/2000/svg" width="900" viewBox="0 0 900 90"></svg>'
 
@@ -79,6 +79,8 @@ def visit(tmp_path_factory):
         browser = driver.chromium.launch(executable_path=chromium)
 
         def open_page(text, width=1280, scripts=True):
+            for earlier in browser.contexts:
+                earlier.close()
             path = tmp_path_factory.mktemp("page") / "page.html"
             path.write_text(text, encoding="utf-8")
             tab = browser.new_page(offline=True, java_script_enabled=scripts, viewport={"width": width, "height": 800})

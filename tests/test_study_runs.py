@@ -94,7 +94,7 @@ def test_the_command_predicts_as_the_study_did(run, tmp_path):
     assert command("predict", run.trait / "model", ROOT / "data/demo.vcf.gz", "-o", tmp_path / "p.tsv").exit_code == 0
     own, found = (table(path).set_index("sample") for path in (run.trait / "predictions.tsv", tmp_path / "p.tsv"))
     assert own["rank"].tolist() == list(range(1, 61))
-    pd.testing.assert_frame_equal(found.loc[own.index].drop(columns="rank"), own.drop(columns="rank"))
+    pd.testing.assert_frame_equal(found.loc[own.index].drop(columns="rank"), own.drop(columns=["rank", "group"]))
     joined = table(run.out / "predictions.tsv")
     assert joined["Yield: breeding value"].is_monotonic_decreasing
     assert openpyxl.load_workbook(run.out / "predictions.xlsx").active.max_row == len(joined) + 1 == 361

@@ -83,7 +83,7 @@ def of_predictions(
         counts = ", ".join(f"{name} ({count:,})" for name, count in scored["prediction"].value_counts().items())
         answer = [f"{model} classes {lines}: {counts}."]
     if verdict and verdict.advice == DO_NOT_SELECT:
-        answer.append("No lines are named as the best, since the model has shown no skill on this trait.")
+        answer.append("No lines are named as the best, since the model has shown no clear skill on this trait.")
     elif "rank" not in scored:
         answer.append("To rank the lines, name the class that you want in the study's `wanted_class`.")
     else:

@@ -76,7 +76,7 @@ def _headline_figures(metrics: pd.DataFrame, scored: str, name: str) -> dict[str
     overall = scores_of(metrics, scored, split=ALL_HELD_OUT)
     label = "Predictive ability" if overall.index[0] == "r" else "Correctly classified"
     source = f"{name}, all {overall['n'].iloc[0]:,} held-out lines"
-    figures = {label: sourced(headline(overall), source)}
+    figures = {label: sourced(headline(overall).removeprefix("accuracy "), source)}
     if "r_within_groups" in overall.index:
         figures["Within families or clusters"] = sourced(headline(overall.loc[["r_within_groups"]]), source)
     return figures

@@ -9,7 +9,7 @@ from gptools.study.output.findings.phrases import headline, scores_of
 
 USEFUL_R = 0.3
 R_WITHOUT_INTERVAL = 0.2  # Where no interval tells r from zero, it must reach this.
-CLASS_MARGIN = 0.05  # A share must be this far above guessing, where no interval of accuracy shows a gain.
+CLASS_MARGIN = 0.05  # A share must be this far above guessing, where no interval of the accuracy shows a gain.
 NO_INTERVAL = "The score has no interval, so it is not known how far it would hold in other lines."
 
 
@@ -52,9 +52,9 @@ def verdict_on_classes(metrics: pd.DataFrame, held_out: pd.DataFrame, model: str
     accuracy, low = scores.loc["accuracy", ["value", "low"]]
     if not (accuracy > baseline + CLASS_MARGIN if pd.isna(low) else low > baseline):
         # A model may find a rare class at the cost of as many errors in the common one.
-        has_skill = scores.loc["balanced_accuracy", "low"] > 1 / len(classes) + CLASS_MARGIN
+        lead = scores.loc["balanced_accuracy", ["value", "low"]] - 1 / len(classes)
         reason = f"The model is not clearly better than {guessing}."
-        if has_skill:
+        if lead["value"] > CLASS_MARGIN and lead["low"] > 0:
             return Verdict(WITH_CARE, f"{reason} It does tell the classes apart, so go by the probabilities.", doubts)
         return Verdict(DO_NOT_SELECT, reason, doubts)
     reason = f"The model beats {guessing}."

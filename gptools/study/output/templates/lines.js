@@ -1,10 +1,11 @@
 // Makes the table of lines from `name`, `columns` and `rows`. A column of text has no `digits`.
-const escaped = (text) => Object.assign(document.createElement("p"), { textContent: text }).innerHTML;
+const escaped = (text) => text.replace(/[&<>"]/g, (letter) => `&#${letter.charCodeAt(0)};`);
 const byName = new Intl.Collator("en", { numeric: true }).compare;
 
 function described({ title, digits }) {
   if (digits === null) {
-    const render = (value, use) => (use === "display" ? escaped(value) : value);
+    // The library also reads the text that it searches as HTML.
+    const render = (value, use) => (use === "display" || use === "filter" ? escaped(value) : value);
     return { title: escaped(title), type: "string-utf8", render };
   }
   const format = new Intl.NumberFormat("en", { minimumFractionDigits: digits, maximumFractionDigits: digits }).format;
