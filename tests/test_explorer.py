@@ -1,9 +1,11 @@
+import io
 import json
 import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 from gptools import InputError, explorer, formulas
 from gptools.explorer.description import SLIDERS
@@ -25,13 +27,13 @@ def visit(tmp_path_factory):
         browser = driver.chromium.launch(executable_path=chromium)
         context = browser.new_context(offline=True, viewport={"width": 1100, "height": 1000})
 
-        def open_page(text):
+        def open_page(text, address=""):
             path = tmp_path_factory.mktemp("page") / "page.html"
             path.write_text(text, encoding="utf-8")
             tab = context.new_page()
             tab.on("pageerror", faults.append)
             tab.on("request", lambda sent: sent.url.startswith((path.as_uri(), "blob:")) or faults.append(sent.url))
-            tab.goto(path.as_uri())
+            tab.goto(path.as_uri() + address)
             return tab
 
         yield open_page
@@ -41,11 +43,25 @@ def visit(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def loaded(visit):
-    return visit(explorer.page())
+    return ready(visit(explorer.page()))
+
+
+def ready(tab):
+    """The explorer's own frame, or its page, once it has drawn."""
+    frame = tab.query_selector("iframe")
+    inner = frame.content_frame() if frame else tab
+    inner.wait_for_selector("#plot .main-svg", state="attached")
+    return inner
+
+
+def framed(shown, head=""):
+    sections = '<a href="#end">End</a><p style="height: 2000px"></p>'
+    return f'<!DOCTYPE html><meta charset=utf-8>{head}{sections}{shown._repr_html_()}<h2 id="end">End</h2>'
 
 
 @pytest.fixture
 def page(loaded):
+    loaded.set_viewport_size({"width": 1100, "height": 1000})
     loaded.click("#tab-daetwyler")
     loaded.click("#restore")
     return loaded
@@ -117,10 +133,18 @@ def test_hover_zoom_and_downloads(page):
     with page.expect_download() as values:
         page.click("#download")
     table = pd.read_csv(values.value.path())
-    assert table["r"].to_numpy() == pytest.approx(formulas.daetwyler(2000, table["h2"], 1000))
+    assert table["r"].to_numpy() == pytest.approx(formulas.daetwyler(table["n"], table["h2"], table["me"]))
+    assumed = table.drop(columns=["h2", "r"]).drop_duplicates().to_dict("records")
+    assert assumed == [{"n": 2000, "me": 1000, "formula": "Daetwyler", "quantity": formulas.SCALES["genetic"]}]
+
+    page.evaluate("""() => {
+        const save = Plotly.downloadImage;
+        Plotly.downloadImage = (figure, options) => (window.saved = figure.layout.title, save(figure, options));
+    }""")
     with page.expect_download() as picture:
-        page.click(".modebar-btn[data-title^=Download]")
+        page.click("#picture")
     assert picture.value.path().read_bytes().startswith(b"\x89PNG")
+    assert page.evaluate("saved.subtitle.text") == "With N = 2000, h² = 0.5, M<sub>e</sub> = 1000"
 
 
 def test_the_surface_turns_and_takes_each_pair_of_axes(page):
@@ -147,7 +171,7 @@ def test_the_surface_turns_and_takes_each_pair_of_axes(page):
 
 def test_impossible_values_are_explained(page):
     enter(page, h2=7)
-    assert "from 0 to 1" in page.inner_text("#warning")
+    assert "from 0 to 1." in page.inner_text("#warning")
     assert "0.577" in page.inner_text("#answer")
     page.click("#tab-wientjes")
     choose(page, form="contour", pair="rg_ac")
@@ -167,12 +191,25 @@ def test_all_formulas_share_a_scale(page, scale):
     for formula, line in zip(ONE_POPULATION, lines, strict=True):
         assert line["name"] == formula.label
         assert np.array(line["y"]) == pytest.approx(expected(formula, scale=scale, n=line["x"], h2=0.3))
-    genetic = expected(formulas.wientjes, n_a=two["x"], h2_a=0.3)
-    assert two["y"] == pytest.approx(genetic * (1 if scale == "genetic" else np.sqrt(0.3)))
+    assert two["y"] == pytest.approx(lines[0]["y"])
+
+
+def test_wientjes_s_sliders_change_no_other_tab(page):
+    def others():
+        for tab in ("all", "needs"):
+            page.click(f"#tab-{tab}")
+            yield page.inner_text("main"), plotted(page)
+
+    before = list(others())
+    page.click("#tab-wientjes")
+    choose(page, form="contour")
+    enter(page, rg_ab=0, rg_ac=1, rg_bc=1, b_ac=1, b_bc=1, n_b=30_000)
+    assert list(others()) == before
 
 
 def test_inverse_questions(page):
     page.click("#tab-needs")
+    choose(page, scale="genetic")
     enter(page, target=0.5)
     line = plotted(page)[2]
     needed = formulas.lines_needed(formulas.goddard_2011, line["x"], h2=0.5, me=1000, n_markers=50_000)
@@ -180,6 +217,14 @@ def test_inverse_questions(page):
     cells = page.locator("tr:has-text('Goddard 2011') td").all_inner_texts()
     assert cells[2:] == [f"{needed[50]:,.0f}", f"{formulas.markers_needed(0.5, n=1000, h2=0.5, me=1000):,.0f}"]
     choose(page, scale="phenotype")
+    with page.expect_download() as values:
+        page.click("#download")
+    row = pd.read_csv(values.value.path()).iloc[50]
+    assert row["quantity"] == "training lines needed for a target correlation with the phenotype"
+    assert "n" not in row
+    lines = formulas.lines_needed(formulas.daetwyler, row["target"], h2=row["h2"], me=row["me"], scale="phenotype")
+    assert row["daetwyler"] == lines
+    assert page.inner_text("#answer").startswith(f"{lines:,.0f} lines for r = 0.500 with the phenotype")
     enter(page, target=0.8)
     assert "Out of reach" in page.inner_text("#answer")
     assert "limit 0.707" in page.inner_text("tr:has-text('Daetwyler')")
@@ -189,7 +234,7 @@ def test_a_notebook_output_works_in_a_static_report(visit):
     output = explorer.show({"n": 45_000, "h2": np.float32(0.25), "me": 61.237})._repr_html_()
     report = visit(f"<!DOCTYPE html><meta charset=utf-8><details><summary>Open</summary>{output}</details>")
     report.click("summary")
-    frame = report.frames[1]
+    frame = ready(report)
     assert plotted(frame)[1]["y"] == pytest.approx([formulas.daetwyler(45_000, 0.25, 61.237)])
     frame.press("#n-slider", "Home")
     assert "r = 0.000" in frame.inner_text("#answer")
@@ -198,6 +243,99 @@ def test_a_notebook_output_works_in_a_static_report(visit):
     assert (
         frame.locator("#plot .main-svg").first.bounding_box()["width"] == frame.locator("#plot").bounding_box()["width"]
     )
+
+
+def test_arrow_keys_take_small_steps(page):
+    for name, keys, value in [("h2", "Up", "0.51"), ("n", "Up", "1100"), ("me", "Down Down", "890")]:
+        for key in keys.split():
+            page.press(f"#{name}", f"Arrow{key}")
+        assert page.input_value(f"#{name}") == value
+    assert f"r = {formulas.daetwyler(1100, 0.51, 890):.3f}" in page.inner_text("#answer")
+    enter(page, h2=0.537)  # Between two steps
+    assert not page.inner_text("#warning")
+
+
+def test_a_phone_shows_the_message_and_the_whole_surface(page):
+    page.set_viewport_size({"width": 390, "height": 700})
+    page.click("#tab-wientjes")
+    choose(page, form="surface", pair="rg_ac")
+    page.wait_for_function("document.getElementById('plot').layout.width < 390")
+    page.wait_for_timeout(600)
+    picture = np.array(Image.open(io.BytesIO(page.locator("#plot").screenshot())).convert("L"))[40:]
+    assert picture.min() < 100
+    assert picture[:, [0, 1, -2, -1]].min() > 250
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+    choose(page, form="contour")
+    page.locator("#h2_b").evaluate("box => box.scrollIntoView({block: 'center'})")
+    enter(page, h2_b=7)
+    assert 0 < page.locator("#warning").bounding_box()["y"] < 600
+
+
+@pytest.mark.parametrize("in_report", [False, True])
+def test_a_reload_restores_the_view(visit, in_report):
+    shown = explorer.show({"me": 80}, tab="needs", scale="phenotype", note="From <b>here</b>")
+    tab = visit(framed(shown) if in_report else shown.page)
+    inner = ready(tab)
+    assert "with the phenotype" in inner.inner_text("#answer")
+    assert inner.inner_text("#origin") == "From <b>here</b>"
+    assert "?" not in tab.url
+    inner.click("#tab-all")
+    choose(inner, x="h2", scale="genetic")
+    enter(inner, n=45_000)
+    inner.fill("#h2-slider", "0.3")
+    inner.locator("#plot").scroll_into_view_if_needed()
+    area = inner.locator(".nsewdrag").bounding_box()
+    tab.mouse.move(area["x"] + area["width"] / 2, area["y"] + 100)
+    tab.mouse.down()
+    tab.mouse.move(area["x"] + area["width"] / 2 + 150, area["y"] + 200, steps=3)
+    tab.mouse.up()
+    tab.wait_for_function("location.search.includes('xrange')")
+    before = inner.inner_text("#answer"), plotted(inner)
+    if in_report:
+        tab.click("a[href='#end']")
+    tab.reload()
+    inner = ready(tab)
+    assert (inner.inner_text("#answer"), plotted(inner)) == before
+    assert inner.evaluate("document.getElementById('plot').layout.xaxis.range[0]") == pytest.approx(0.5, abs=0.01)
+    inner.click("#restore")
+    assert "h2=0.3" not in tab.url
+    assert tab.url.endswith("#end") == in_report
+
+
+def test_a_link_arrives_at_the_explorer_and_keeps_the_reports_own_query(visit):
+    tab = visit(framed(explorer.show()), "?tab=own&explorer.tab=rabier&explorer.n=70")
+    inner = ready(tab)
+    assert f"r = {formulas.rabier(70, 0.5, 1000):.3f}" in inner.inner_text("#answer")
+    assert tab.evaluate("scrollY") > 1000
+    inner.click("#tab-karaman")
+    assert "?tab=own&explorer.tab=karaman" in tab.url
+
+    tab.evaluate("frames[0].dispatchEvent(new Event('beforeprint'))")
+    assert inner.inner_text("#assumptions") == "With N = 70, h² = 0.5, Me = 1000."
+    assert inner.locator("#plot .main-svg").first.bounding_box()["width"] == 640
+    assert not inner.is_visible("form")
+
+
+def test_jupyters_address_is_left_alone(visit):
+    tab = visit(framed(explorer.show(), '<script id="jupyter-config-data" type="application/json">{}</script>'))
+    inner = ready(tab)
+    enter(inner, n=3000)
+    assert "r = 0.775" in inner.inner_text("#answer")
+    assert "?" not in tab.url
+
+
+def test_an_address_gives_only_known_names_and_possible_numbers(visit):
+    tab = ready(visit(explorer.page(), "?tab=<b>x</b>&x=constructor&h2=7&n=&ne=1e999&eye=1_2&xrange=a_b&me=500"))
+    assert f"r = {formulas.daetwyler(1000, 0.5, 500):.3f}" in tab.inner_text("#answer")
+    assert "no usable value for tab, x, " in tab.inner_text("#warning")
+    assert tab.inner_text("#warning").count(",") == 7
+
+
+@pytest.mark.parametrize("opening", [{"tab": "lines"}, {"scale": "observed"}])
+def test_an_unknown_opening_is_refused(opening):
+    with pytest.raises(InputError, match="The explorer has no"):
+        explorer.page(**opening)
 
 
 @pytest.mark.parametrize(

@@ -47,14 +47,21 @@ SLIDERS = {
     "target": Slider("r", 0.6),
 }
 
-# Beside the other formulas, the one population is Wientjes's A.
+# Beside the other formulas, the one population is Wientjes's A and C, and there is no B.
 POPULATION_A = {"n_a": "n", "h2_a": "h2", "me_ac": "me"}
+NO_POPULATION_B = {"n_b": 0, "h2_b": 0, "me_bc": 1, "rg_ab": 0, "rg_bc": 0, "b_bc": 0, "rg_ac": 1, "b_ac": 1}
+HIGHEST_COUNT = 1e12
+TABS = (*formulas.FORMULAS, "all", "needs")
 
 
-def describe(defaults: Mapping[str, float]) -> dict[str, Any]:
+def describe(defaults: Mapping[str, float], tab: str, scale: formulas.Scale) -> dict[str, Any]:
+    for kind, chosen, known in (("tab", tab, TABS), ("scale", scale, formulas.SCALES)):
+        if chosen not in known:
+            raise InputError(f'The explorer has no {kind} "{chosen}". It has {", ".join(known)}.')
     given = _checked(defaults)
     start = {name: given[single] for name, single in POPULATION_A.items() if single in given} | given
     return {
+        "opening": {"tab": tab, "scale": scale},
         "parameters": {name: _parameter(name, start.get(name, slider.value)) for name, slider in SLIDERS.items()},
         "formulas": [_formula(formula) for formula in formulas.FORMULAS.values()],
         "determinant": trace(formulas.correlation_determinant, SLIDERS),
@@ -75,13 +82,15 @@ def _checked(defaults: Mapping[str, float]) -> dict[str, float]:
 
 def _parameter(name: str, value: float) -> dict[str, Any]:
     limits = formulas.PARAMETERS[name]
-    highest = limits.highest if np.isfinite(limits.highest) else None
+    highest = min(limits.highest, max(HIGHEST_COUNT, value))
     return asdict(SLIDERS[name]) | {"value": value, "meaning": limits.meaning, "limits": [limits.lowest, highest]}
 
 
 def _formula(formula: formulas.Formula) -> dict[str, Any]:
     def compared(values: Mapping[str, Any], scale: formulas.Scale) -> Any:
-        return formula.unchecked({**values, **{name: values[single] for name, single in POPULATION_A.items()}}, scale)
+        alone = {name: np.float64(value) for name, value in NO_POPULATION_B.items()}
+        alone |= {name: values[single] for name, single in POPULATION_A.items()}
+        return formula.unchecked({**values, **alone}, scale)
 
     return {
         "name": formula.name,

@@ -23,6 +23,7 @@ function evaluate(tree, values) {
   return OPERATIONS[tree[0]](evaluate(tree[1], values), tree.length > 2 && evaluate(tree[2], values));
 }
 
+const allowed = (name, value) => value >= parameters[name].limits[0] && value <= parameters[name].limits[1];
 const uses = (tree, name) => tree === name || (Array.isArray(tree) && tree.some((branch) => uses(branch, name)));
 
 /** r, or null where the values cannot occur together. */
@@ -42,7 +43,7 @@ function fewest(tree, unknown, values) {
     if (reaches(middle)) enough = middle;
     else short = middle;
   }
-  return accuracy(tree, { ...values, [unknown]: enough }) === null ? null : enough;
+  return enough;
 }
 
 function evenGrid(name, steps) {

@@ -3,7 +3,13 @@
 const [INK, ACCENT, RULE] = ["#1d2733", "#0072b2", "#e8ebef"];
 // Okabe and Ito's colours, which colour-blind readers can tell apart.
 const COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#7a7a7a", "#1d2733", "#d55e00"];
-const DASHES = { goddard_2011: "dash", rabier_ridge: "dashdot", de_los_campos: "longdash", karaman: "dot" };
+const DASHES = {
+  goddard_2011: "dash",
+  rabier_ridge: "dashdot",
+  de_los_campos: "longdash",
+  karaman: "dot",
+  wientjes: "3px,18px", // It lies on Daetwyler and Karaman, which must show through.
+};
 const PAIRS = {
   "r<sub>G</sub>": ["rg_ac", "rg_bc"],
   b: ["b_ac", "b_bc"],
@@ -77,10 +83,6 @@ function conflict(values, r) {
   return impossible ? "No three populations can have Wientjes's genetic correlations together." : "";
 }
 
-function comparedConflict(values, chosen) {
-  return conflict(values, accuracy(formulas.find(({ name }) => name === "wientjes").compared[chosen.scale], values));
-}
-
 const formulaTab = (formula) => ({
   ...formula,
   sliders: formula.parameters,
@@ -96,10 +98,12 @@ function onePopulation(formula) {
     choices: { x: axisChoice(tab.sliders), ...(counts && { spacing: SPACING }) },
     view(values, chosen) {
       const [line, r] = [curve(formula.r, values, chosen), accuracy(formula.r, values)];
+      const other = Object.keys(scales).find((scale) => scale !== formula.scale);
+      const converted = decimals(accuracy(formula.compared[other], values));
       const hovertemplate = `${hovered(chosen.x, "x")}<br>r = %{y:.4f}<extra></extra>`;
       const marker = { size: 11, color: INK, line: { width: 2, color: "white" } };
       return {
-        answer: tab.answer(r),
+        answer: `${tab.answer(r)} (${converted} with the ${other === "genetic" ? "genetic value" : other})`,
         traces: [
           { ...line, hovertemplate, line: { color: ACCENT, width: 3 }, fill: "tozeroy", fillcolor: `${ACCENT}12` },
           { name: "now", x: [values[chosen.x]], y: [r], mode: "markers", marker, hoverinfo: "skip", cliponaxis: false },
@@ -130,7 +134,7 @@ function twoPopulations(formula) {
         ],
       },
     },
-    view(values, chosen) {
+    view(values, chosen, width) {
       const [a, b] = Object.values(PAIRS).find(([first]) => first === chosen.pair);
       const solid = chosen.form === "surface";
       // Plotly resamples an uneven surface to hundreds of points a side, which makes the sliders drag.
@@ -144,18 +148,20 @@ function twoPopulations(formula) {
         axis(parameters[name].symbol, { count: parameters[name].count, nticks: 5 }),
       );
       const axes = { xaxis, yaxis };
-      const camera = { eye: { x: -1.35, y: -1.6, z: 0.7 }, center: { x: 0, y: 0, z: -0.15 } };
+      // Plotly fits the scene to its height alone, so on a narrow screen the camera steps back.
+      const away = Math.max(1, 520 / width);
+      const camera = { eye: { x: -1.35 * away, y: -1.6 * away, z: 0.7 * away }, center: { x: 0, y: 0, z: -0.15 } };
+      const scene = { ...axes, zaxis: axis("r", { rangemode: "tozero" }), aspectmode: "cube", camera };
+      const showscale = !solid || away === 1;
       return {
         answer: tab.answer(r),
         warning: conflict(values, r),
         traces: [
-          { type: chosen.form, x, y, z, colorscale: "Viridis", colorbar, hovertemplate, connectgaps: false },
+          { type: chosen.form, x, y, z, colorscale: "Viridis", colorbar, showscale, hovertemplate, connectgaps: false },
           { ...now, type: solid ? "scatter3d" : "scatter", marker: { size: solid ? 8 : 11, color: "#d55e00" } },
         ],
         layout: {
-          ...(solid
-            ? { scene: { ...axes, zaxis: axis("r", { rangemode: "tozero" }), aspectmode: "cube", camera } }
-            : axes),
+          ...(solid ? { scene, margin: { l: 0, r: 0, t: 32, b: 0 } } : axes),
           hovermode: "closest",
           showlegend: false,
         },
@@ -178,17 +184,15 @@ const allFormulas = {
   choices: { x: axisChoice(COMPARED_SLIDERS), scale: SCALE, spacing: SPACING },
   view(values, chosen) {
     const now = formulas.map(({ compared }) => accuracy(compared[chosen.scale], values));
-    const possible = now.filter((r) => r !== null);
     const traces = formulas.map((formula) => ({
       ...curve(formula.compared[chosen.scale], values, chosen),
       name: formula.label,
       line: styleOf(formula),
       hovertemplate: "%{y:.3f}",
     }));
-    const span = `${decimals(Math.min(...possible))} to ${decimals(Math.max(...possible))}`;
+    const span = `${decimals(Math.min(...now))} to ${decimals(Math.max(...now))}`;
     return {
       answer: `<b>r = ${span}</b>, as the ${scales[chosen.scale]}`,
-      warning: comparedConflict(values, chosen),
       traces,
       layout: {
         xaxis: parameterAxis(chosen.x, chosen, { hoverformat: digits(chosen.x) }),
@@ -213,7 +217,7 @@ const needs = {
     const needed = (tree, unknown) => {
       if (!uses(tree, unknown)) return "";
       const [count, limit] = [fewest(tree, unknown, values), accuracy(tree, { ...values, [unknown]: Infinity })];
-      return count === null ? `out of reach${limit === null ? "" : ` (limit ${decimals(limit)})`}` : whole(count);
+      return count === null ? `out of reach (limit ${decimals(limit)})` : whole(count);
     };
     const x = grid("target", values, 100);
     const traces = growing.map((formula) => ({
@@ -226,14 +230,14 @@ const needs = {
     }));
     const counts = traces.map(({ y }) => y[x.indexOf(values.target)]).filter((count) => count !== null);
     const span = [...new Set([Math.min(...counts), Math.max(...counts)])].map(whole).join(" to ");
-    const goal = `r = ${decimals(values.target)}`;
-    const agreeing =
-      counts.length < growing.length ? `, by the ${counts.length} of ${growing.length} formulas that reach it` : "";
+    const goal = `r = ${decimals(values.target)} with the ${scale === "genetic" ? "genetic value" : scale}`;
+    const daetwyler = fewest(growing[0].compared[scale], "n", values);
+    const reaching = counts.length < growing.length ? `The ${counts.length} that reach it` : "All formulas";
     return {
-      answer: counts.length
-        ? `<b>${span} lines</b> for ${goal}${agreeing}`
-        : `<b>Out of reach</b>: no number of lines gives ${goal}`,
-      warning: comparedConflict(values, { scale }),
+      answer:
+        daetwyler === null
+          ? `<b>Out of reach</b>: no number of lines gives ${goal}`
+          : `<b>${whole(daetwyler)} lines</b> for ${goal}, by Daetwyler. ${reaching}: ${span}.`,
       traces,
       layout: {
         xaxis: axis(`Target ${scales[scale]}`, { range: [0, 1], hoverformat: ".3f" }),
@@ -255,6 +259,8 @@ const needs = {
         ]),
       ],
       rows: columnsToRows("target", growing, traces),
+      unused: ["n"],
+      quantity: `training lines needed for a target ${scales[scale]}`,
     };
   },
 };
