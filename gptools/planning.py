@@ -1,21 +1,22 @@
-"""Plan from a study's own training samples: the formulas' inputs, the measured learning curve, and a forecast.
+"""Plan from a study's own lines: the formulas' inputs, the measured learning curve, and a forecast.
 
-Every function takes the same `Training`, so they share one kinship and one REML fit. Every r here is a correlation
-with the phenotype, less the covariates' effects.
+Every r here is a correlation with the phenotype, less the covariates' effects.
 """
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.linalg import orth, solve_triangular
 from scipy.optimize import brentq
 from scipy.special import expit, logit
 
 from gptools import formulas
 from gptools._numerics.folds import draw_folds, group_numbers
-from gptools._util.errors import InputError
+from gptools._util.errors import InputError, examples
 from gptools._util.parallel import parallel_map
 from gptools._util.progress import progress
 from gptools.kinship import top_eigenvectors
@@ -23,10 +24,11 @@ from gptools.metrics import predictive_ability
 from gptools.mixed.additive import fit_gblup
 from gptools.models.linear.gblup import KinshipBLUP
 from gptools.training import Training
-from gptools.validation import Holdout
+from gptools.validation import Dataset, Holdout
 
 FEWEST_LINES, MOST_LINES = 30, 20_000
 SMALLEST_SUBSAMPLE, SMALLEST_FOLD = 10, 5
+HIGHEST_NE = 1e6
 SHARES = tuple(2 ** (-step / 2) for step in range(6, -1, -1))  # From an eighth to all, evenly on a log scale
 
 
@@ -48,7 +50,7 @@ class Estimates:
 
 @dataclass(frozen=True)
 class Forecast:
-    """The accuracy expected of `n` training lines like the present `n_now`, with a range (nominally 95%)."""
+    """The predictive ability expected of `n` training lines like the present `n_now`, with a range (nominally 95%)."""
 
     n_now: int
     r_now: float
@@ -62,15 +64,15 @@ class Forecast:
         return self.r - self.r_now
 
     def __str__(self) -> str:
-        span = "unknown, with so few groups" if np.isnan(self.low) else f"{self.low:.2f} to {self.high:.2f}"
-        if self.low <= 0:
+        span = "too few groups for a range" if np.isnan(self.low) else f"range {self.low:.2f} to {self.high:.2f}"
+        if self.low <= 0 or not self.r > 0:
             return (
-                f"The {self.n_now:,} training lines do not yet predict clearly better than chance, so the forecast "
-                f"for {self.n:,} is wide: r of {span}."
+                f"The {self.n_now:,} training lines do not yet predict clearly better than chance, so the r of "
+                f"{self.n:,} lines is hardly known ({span})."
             )
         return (
             f"Going from {self.n_now:,} to {self.n:,} training lines should take r from about {self.r_now:.2f} "
-            f"to {self.r:.2f} (range {span})."
+            f"to {self.r:.2f} ({span})."
         )
 
 
@@ -84,7 +86,15 @@ class _Split:
 
 
 def estimate(training: Training, *, n_pcs: int = 3, seed: int = 1) -> Estimates:
-    """Estimate h2 by REML, Me by `effective_segments`, and Rabier's expected norm over five held-out folds."""
+    """Estimate h2 by REML, Me by `effective_segments`, and Rabier's expected norm over five held-out folds.
+
+    Parameters
+    ----------
+    training
+        From 30 to 20,000 lines.
+    n_pcs, seed
+        The principal components that Me leaves out, and the seed of the folds.
+    """
     training = _checked(training)
     fit, kinship = fit_gblup(training), training.kinship
     splits = _splits(training, [1.0], folds=5, seed=[seed, 0])
@@ -115,18 +125,35 @@ def effective_segments(kinship: np.ndarray, *, n_pcs: int = 3) -> float:
 
 
 def learning_curve(
-    training: Training, *, shares: Sequence[float] = SHARES, folds: int = 5, repeats: int | None = None, seed: int = 1
+    training: Training | Dataset,
+    *,
+    shares: Sequence[float] = SHARES,
+    folds: int = 5,
+    repeats: int | None = None,
+    seed: int = 1,
 ) -> pd.DataFrame:
-    """Cross-validate GBLUP on growing `shares` of the lines outside each fold, with REML again on every subsample.
+    """Score GBLUP on held-out lines as it learns from more of the others, with REML again on every subsample.
 
-    Folds keep groups whole, and groups join a subsample one after another. `repeats` of the folds go from 10 for
-    300 lines or fewer down to 1 for 3,000. A row for each size holds:
+    Parameters
+    ----------
+    training
+        A `Dataset` keeps its own folds and test set, so the last point is GBLUP's score over all held-out lines.
+    shares
+        Of the training lines outside each fold. Groups join a subsample one after another.
+    folds
+        How many to draw in a `Training`. They keep groups whole.
+    repeats, seed
+        The draws to average: by default from 10 for 300 lines or fewer, down to 1 for over 1,500.
 
-    - `n`, `r`, and its 95% interval `low` and `high`, as `metrics.score` gives them;
-    - `reliability`, which the mixed model itself expects of the held-out lines, and Rabier's `expected_norm`.
+    Returns
+    -------
+    pandas.DataFrame
+        For each size: `n`, `r` with its 95% interval `low` and `high`, the `reliability` that the mixed model
+        expects of the held-out lines, and Rabier's `expected_norm`.
     """
-    training = _checked(training)
-    n, ratio, kinship = len(training.y), fit_gblup(training).variance_ratio, training.kinship
+    data = training if isinstance(training, Dataset) else None
+    training = _checked(training.test.training if isinstance(training, Dataset) else training)
+    n, ratio = len(training.y), fit_gblup(training).variance_ratio
     repeats = int(np.clip(3000 // n, 1, 10)) if repeats is None else repeats
     if not (2 <= folds <= n // SMALLEST_FOLD and repeats >= 1 and all(0 < share <= 1 for share in shares)):
         raise InputError(
@@ -134,20 +161,56 @@ def learning_curve(
             "above 0 and up to 1."
         )
     usable = _usable_shares(training, shares, folds)
-    splits = [split for repeat in range(repeats) for split in _splits(training, usable, folds, [seed, repeat])]
+    lines = data.everyone.numeric() if data else training
+    draws = [_splits(data or training, usable, folds, [seed, repeat]) for repeat in range(repeats)]
+    jobs = [(repeat, fold, split) for repeat, draw in enumerate(draws) for fold, split in enumerate(draw)]
+    kinship = lines.kinship
 
-    def measure(numbered: tuple[int, _Split]) -> tuple[pd.DataFrame, tuple[np.ndarray, np.ndarray]]:
-        number, split = numbered
-        return _held_out(training, split, number), _expectations(training, kinship, split, ratio)
+    def measure(job: tuple[int, int, _Split]) -> tuple[pd.DataFrame, list[np.ndarray]]:
+        repeat, fold, split = job
+        rows = _held_out(lines, split, fold).assign(repeat=repeat)
+        return rows, [split.sizes, *_expectations(lines, kinship, split, ratio)]
 
-    results = progress(parallel_map(measure, enumerate(splits)), label="Learning curve", total=len(splits))
-    tables, expected = zip(*results, strict=True)
-    rows = pd.concat(tables, ignore_index=True)
-    scores = [predictive_ability(rows.assign(predicted=rows[step]), seed=seed) for step in range(len(usable))]
-    curve = pd.DataFrame(scores, columns=["r", "low", "high"])
-    curve.insert(0, "n", np.mean([split.sizes for split in splits], axis=0).round().astype(int))
-    curve["reliability"], curve["expected_norm"] = np.mean(expected, axis=0)
-    return curve
+    tables, expected = zip(*progress(parallel_map(measure, jobs), label="Learning curve", total=len(jobs)), strict=True)
+    scores = [
+        [predictive_ability(rows.assign(predicted=rows[step]), seed=seed) for step in range(len(usable))]
+        for _, rows in pd.concat(tables, ignore_index=True).sort_values("sample").groupby("repeat")
+    ]
+    sizes, reliability, norm = np.average(expected, axis=0, weights=[len(table) for table in tables])
+    curve = pd.DataFrame(np.mean(scores, axis=0), columns=["r", "low", "high"])
+    curve.insert(0, "n", sizes.round().astype(int))
+    return curve.assign(reliability=reliability, expected_norm=norm)
+
+
+def expected_curves(
+    reliabilities: Mapping[str, Callable[..., ArrayLike]], inputs: Mapping[str, ArrayLike]
+) -> pd.DataFrame:
+    """What any formulas expect of r with the phenotype.
+
+    Parameters
+    ----------
+    reliabilities
+        By label, functions that give the squared correlation with the true genetic value.
+    inputs
+        The sizes `n`, `h2`, and whatever else the functions take. Each gets those that it names.
+
+    Returns
+    -------
+    pandas.DataFrame
+        label, n and r.
+    """
+    arrays, tables = {name: np.asarray(value, float) for name, value in inputs.items()}, []
+    for label, function in reliabilities.items():
+        taken = inspect.signature(function).parameters
+        if lacking := [name for name, one in taken.items() if name not in inputs and one.default is one.empty]:
+            raise InputError(
+                f'The formula "{label}" takes {examples(lacking)}, but the inputs are {", ".join(inputs)}. '
+                "Add to the inputs, or give the argument a default."
+            )
+        with np.errstate(divide="ignore", invalid="ignore"):
+            r = np.sqrt(arrays["h2"] * function(**{name: arrays[name] for name in taken if name in arrays}))
+        tables.append(pd.DataFrame({"label": label, "n": np.asarray(inputs["n"]), "r": r}))
+    return pd.concat(tables, ignore_index=True)
 
 
 def formula_curves(curve: pd.DataFrame, estimates: Estimates, *, ne: float = 100, slope: float = 1) -> pd.DataFrame:
@@ -157,34 +220,65 @@ def formula_curves(curve: pd.DataFrame, estimates: Estimates, *, ne: float = 100
     genomic already, and makes de los Campos's line the ceiling, h. Rabier's norm is the curve's own at each size.
     """
     known = estimates.as_dict() | {"n": curve["n"], "expected_norm": curve["expected_norm"], "ne": ne, "slope": slope}
-    tables = []
-    for formula in formulas.FORMULAS.values():
-        if known.keys() >= set(formula.parameters):
-            r = formula(scale="phenotype", **{name: known[name] for name in formula.parameters})
-            tables.append(pd.DataFrame({"formula": formula.name, "label": formula.label, "n": curve["n"], "r": r}))
-    return pd.concat(tables, ignore_index=True)
+    checked = {name: formulas.PARAMETERS[name].check(name, value) for name, value in known.items()}
+    usable = {formula.label: formula for formula in formulas.FORMULAS.values() if formula is not formulas.wientjes}
+    table = expected_curves({label: one.reliability for label, one in usable.items()}, checked | {"n": curve["n"]})
+    table.insert(0, "formula", [usable[label].name for label in table["label"]])
+    return table
 
 
 def matching_segments(curve: pd.DataFrame, estimates: Estimates) -> float:
-    """The Me with which Daetwyler's formula meets the curve's last point: a check on the Me from the kinship.
+    """The Me with which Daetwyler's formula meets the curve's last point, at the heritability of `estimates`.
 
     It is NaN where there is none, because the measured r is not between 0 and h.
     """
     n, r = curve.loc[curve["n"].idxmax(), ["n", "r"]]
+    return float(n * estimates.h2 * (estimates.h2 / r**2 - 1)) if 0 < r < np.sqrt(estimates.h2) else np.nan
 
-    def excess(log_me: float) -> float:
-        return formulas.daetwyler(n, estimates.h2, np.exp(log_me), scale="phenotype") - r
 
-    return float(np.exp(brentq(excess, -30, 30))) if excess(-30) > 0 > excess(30) else np.nan
+def matching_inputs(curve: pd.DataFrame, estimates: Estimates) -> dict[str, float]:
+    """The inputs with which Daetwyler's and Goddard's formulas meet the last point of a `learning_curve`.
+
+    Returns
+    -------
+    dict
+        Starting values for `explorer.show`: that point's n, the h2 that `forecast` uses, the Me that fits Daetwyler's
+        formula, and the Ne that then fits Goddard's of 2009. Where r is not above 0, nothing fits: Me is the
+        kinship's, and Ne is left out.
+    """
+    last = curve.loc[curve["n"].idxmax()]
+    inputs = estimates.as_dict() | {"n": last["n"], "expected_norm": last["expected_norm"], "slope": 1}
+    h2 = float(_ceiling(last["r"], last["reliability"], estimates))
+    me = matching_segments(curve, replace(estimates, h2=h2))
+    if np.isnan(me):
+        return inputs
+
+    def excess(log_ne: float) -> float:
+        return formulas.goddard_2009(last["n"], h2, me, np.exp(log_ne), scale="phenotype") - last["r"]
+
+    highest = np.log(HIGHEST_NE)
+    ne = np.exp(brentq(excess, 0, highest)) if excess(0) < 0 < excess(highest) else HIGHEST_NE
+    return inputs | {"h2": h2, "me": me, "ne": float(ne)}
 
 
 def forecast(curve: pd.DataFrame, estimates: Estimates, *, factor: float = 2) -> Forecast:
-    """What `factor` times as many training lines, of the same kind, should give.
+    """What more training lines of the same kind should give.
 
     In Daetwyler's formula the odds of the reliability r² / h² grow in proportion to n. Among relatives they grow
     more slowly, as the differences between families are learned first. So the forecast starts from the last measured
-    r and lets the odds grow as the power of n that the mixed model's own reliabilities follow. The range carries
-    that point's interval forward.
+    r and lets the odds grow as the power of n that the mixed model's own reliabilities follow.
+
+    Parameters
+    ----------
+    curve, estimates
+        From `learning_curve` and `estimate`.
+    factor
+        The multiple of the present training set.
+
+    Returns
+    -------
+    Forecast
+        Its range carries the last point's interval forward, and is NaN where that has none.
     """
     if not 1 <= factor < np.inf:
         raise InputError(f"The factor must be 1 or more, not {factor}. The learning curve shows smaller sets.")
@@ -195,14 +289,18 @@ def forecast(curve: pd.DataFrame, estimates: Estimates, *, factor: float = 2) ->
     power = np.clip(np.polyfit(np.log(top["n"]), logit(reliability), 1)[0], 0, 1)
     last = top.iloc[-1]
     measured = last[["r", "low", "high"]].to_numpy(float).clip(0, 1)
-    # A measured r above what the model expects says that h2, the ceiling of r², was underestimated.
-    ceiling = np.clip(measured**2 / reliability[-1], estimates.h2, 1)
+    ceiling = _ceiling(measured, reliability[-1], estimates)
 
     def at(n: float) -> np.ndarray:
         return np.sqrt(ceiling * expit(logit(measured**2 / ceiling) + power * np.log(n / last["n"])))
 
     n = round(factor * estimates.n)
     return Forecast(estimates.n, float(at(estimates.n)[0]), n, *map(float, at(n)))
+
+
+def _ceiling(r: np.ndarray, reliability: float, estimates: Estimates) -> np.ndarray:
+    """The limit of r². A measured r above what the model expects says that h2 was underestimated."""
+    return np.clip(r**2 / max(reliability, 1e-300), estimates.h2, 1)
 
 
 def _checked(training: Training) -> Training:
@@ -231,18 +329,25 @@ def _usable_shares(training: Training, shares: Sequence[float], folds: int) -> l
     return usable
 
 
-def _splits(training: Training, shares: Sequence[float], folds: int, seed: Sequence[int]) -> list[_Split]:
-    rng, unit = np.random.default_rng(seed), group_numbers(len(training.y), training.groups)
-    count = unit.max() + 1
-    fold = draw_folds(len(unit), max(2, min(folds, count)), groups=training.groups, seed=rng)
+def _splits(data: Training | Dataset, shares: Sequence[float], folds: int, seed: Sequence[int]) -> list[_Split]:
+    """Positions in a training set's new folds, or in `data.everyone`, where test lines never train."""
+    lines = data.everyone if isinstance(data, Dataset) else data
+    rng, group = np.random.default_rng(seed), group_numbers(len(lines.y), lines.groups)
+    count, smallest = group.max() + 1, _smallest(lines)
+    if isinstance(data, Dataset):
+        names = lines.genotypes.samples
+        parts = [(names.isin(one.held), names.isin(one.training.genotypes.samples)) for one in [*data.folds, data.test]]
+    else:
+        fold = draw_folds(len(group), max(2, min(folds, count)), groups=lines.groups, seed=rng)
+        parts = [(fold == number, fold != number) for number in np.unique(fold)]
     splits = []
-    for number in np.unique(fold):
-        rest = rng.permutation(np.flatnonzero(fold != number))
-        if len(rest) < _smallest(training):
+    for held, others in parts:
+        rest = rng.permutation(np.flatnonzero(others))
+        if len(rest) < smallest:
             raise InputError(f"Holding out whole groups leaves only {len(rest)} lines to train on. Use smaller groups.")
-        order = rest[np.argsort(rng.permutation(count)[unit[rest]], kind="stable")]
-        sizes = np.maximum(np.round(np.multiply(shares, len(rest))).astype(int), _smallest(training))
-        splits.append(_Split(np.flatnonzero(fold == number), order[: sizes[-1]], sizes))
+        order = rest[np.argsort(rng.permutation(count)[group[rest]], kind="stable")]
+        sizes = np.maximum(np.round(np.multiply(shares, len(rest))).astype(int), smallest)
+        splits.append(_Split(np.flatnonzero(held), order[: sizes[-1]], sizes))
     return splits
 
 

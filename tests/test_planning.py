@@ -1,12 +1,17 @@
+import json
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from gptools import Genotypes, InputError, formulas, planning, simulate
+from gptools import Genotypes, InputError, formulas, metrics, planning, simulate, validation
 from gptools._util.parallel import CORES_VARIABLE
 from gptools.kinship import kinship
 from gptools.mixed.additive import covariate_effects
 from gptools.models import GBLUP
+from gptools.study.config.stages import STAGES
+from gptools.study.output.findings.planning import explorer_note, of_planning
 from gptools.training import Training
 
 
@@ -159,6 +164,110 @@ def test_extreme_studies_still_get_a_plan(population, lines, markers, h2):
     forecast = planning.forecast(curve, estimates)
     assert 0 <= forecast.low <= forecast.r <= forecast.high <= 1
     assert planning.formula_curves(curve, estimates)["r"].between(0, 1).all()
+
+
+def dataset(families, grouped, seed=1):
+    population = simulate.population(n_samples=200, n_markers=400, n_families=families, seed=seed)
+    g, rng = population.genotypes, np.random.default_rng(seed)
+    unit = population.family if grouped else g.samples.to_series()
+    part = rng.permutation(unit.nunique())[pd.factorize(unit)[0]] % 5
+    columns = {"set": np.where(part, "training", "test"), "fold": part, "unit": unit, "group": population.family}
+    site = pd.DataFrame({"site": rng.integers(2, size=200).astype(float)}, g.samples)
+    y = simulate.trait(g, h2=0.6, seed=seed).phenotype + site["site"]
+    samples = pd.DataFrame(columns, g.samples).assign(cluster=0, phenotype=y, weight=rng.uniform(1, 2, 200))
+    return validation.Dataset(g, samples, site)
+
+
+@pytest.mark.parametrize(("families", "grouped"), [(10, False), (50, True), (20, True), (5, True)])
+def test_a_studys_curve_ends_on_gblups_headline(families, grouped):
+    data = dataset(families, grouped)
+    scores = metrics.score(validation.baselines([*data.folds, data.test]))
+    headline = scores.query("model == 'GBLUP' and split == 'all' and metric == 'r'")[["value", "low", "high"]]
+    curve = planning.learning_curve(data, shares=[0.5, 1], repeats=2)
+    np.testing.assert_allclose(curve[["r", "low", "high"]].tail(1), headline, atol=1e-4)
+    assert curve["low"].isna().all() == (families < 8)
+
+
+def test_a_studys_test_lines_train_nothing():
+    data = dataset(20, True)
+    is_test = (data.samples["set"] == "test").to_numpy()
+    splits = planning._splits(data, [0.5, 1], 5, [1])
+    assert not any(is_test[split.order].any() for split in splits)
+    assert sorted(np.concatenate([split.held for split in splits])) == list(range(200))
+
+
+def made_up(r, margin=0.1, power=1.0, factor=2):
+    """A curve that ends on r at 200 lines, of 250 in training, with h2 = 0.5."""
+    n, estimates = np.array([100, 141, 200]), planning.Estimates(250, 0.5, 30, 50_000, 0.1)
+    odds = (n / 200) ** power
+    curve = pd.DataFrame({"n": n, "r": r, "low": r - margin, "high": r + margin, "reliability": odds / (1 + odds)})
+    return curve.assign(expected_norm=0.2), estimates, planning.forecast(curve, estimates, factor=factor)
+
+
+def test_the_findings_go_on_from_the_headline():
+    assert of_planning(*made_up(0.5), 300).answer[:3] == [
+        "Over all held-out lines, GBLUP gives r = 0.50 (0.40 to 0.60), from about 200 training lines in each fit.",
+        "With 500 lines of the same kind, GBLUP should gain about 0.10, to r = 0.60 (0.52 to 0.72).",
+        "Learning from all 300 lines that have a phenotype today gives 0.05 of that gain.",
+    ]
+    assert "gives all of that gain" in repr(of_planning(*made_up(0.5, factor=1), 300))
+    assert "less than 0.01" in repr(of_planning(*made_up(0.5, power=0.01), 300))
+    few_groups = of_planning(*made_up(0.5, np.nan), 300).answer
+    assert "r = 0.50 (too few groups for an interval)" in few_groups[0]
+    assert few_groups[1].endswith("gain about 0.10, to r = 0.60.")
+
+
+@pytest.mark.parametrize("margin", [0.1, np.nan])
+@pytest.mark.parametrize("r", [np.nan, -0.3, 0, 0.05, 0.3, 0.74, 0.95])
+def test_no_sentence_promises_less_than_today_or_a_gain_from_noise(r, margin):
+    curve, estimates, forecast = made_up(r, margin)
+    text = repr(of_planning(curve, estimates, forecast, 300))
+    note = explorer_note(planning.matching_inputs(curve, estimates), estimates, forecast)
+    assert not re.search(r"\b(nan|inf)\b", f"{text} {note} {forecast}")
+    noise = not r > 0 or r < margin
+    assert ("chance" in text) == ("chance" in str(forecast)) == ("not plan" in note) == noise
+    if not noise:
+        gain, to = map(float, re.search(r"gain about (0.\d+), to r = (0.\d+)", text).groups())
+        assert gain > 0
+        assert r + gain == pytest.approx(to)
+
+
+@pytest.mark.parametrize("r", [0.2, 0.5, 0.74])
+def test_the_explorer_starts_on_the_curve_and_agrees_with_the_forecast(r):
+    curve, estimates, forecast = made_up(r)
+    inputs = planning.matching_inputs(curve, estimates)
+    for formula in (formulas.daetwyler, formulas.goddard_2009):
+        assert formula(*(inputs[name] for name in formula.parameters), scale="phenotype") == pytest.approx(r)
+    note = explorer_note(inputs, estimates, forecast)
+    assert "the forecast needs 500 lines and Daetwyler 500." in note
+    assert ("h² is raised" in note) == (r > 0.5)
+    assert "plan by the forecast" not in note
+    assert "plan by the forecast" in explorer_note(inputs, estimates, made_up(r, power=0.6)[2])
+
+
+def test_the_notebooks_formulas_equal_the_packages():
+    cells = ["".join(cell["source"]) for cell in json.loads(STAGES["formulas"].built_in.read_bytes())["cells"]]
+    names = {"np": np}
+    exec("\n".join(cell for cell in cells if cell.startswith(("def ", "reliabilities"))).replace('# "', '"'), names)
+    rng, written = np.random.default_rng(1), names["reliabilities"]
+    for formula in formulas.FORMULAS.values():
+        values = [
+            rng.uniform(0.05, 0.95, 50) if formulas.PARAMETERS[name].highest == 1 else rng.uniform(2, 5000, 50)
+            for name in formula.parameters
+        ]
+        ours = dict(zip(formula.parameters, values, strict=True))
+        renamed = {"n_a": "n", "h2_a": "h2", "me_ac": "me"}
+        theirs = {renamed.get(name, name): value for name, value in ours.items()}
+        if formula is formulas.de_los_campos:
+            del theirs["h2"]
+        assert written[formula.label](**theirs) == pytest.approx(formula.reliability(**ours))
+
+    inputs = {"n": [100, 400], "h2": 0.5, "me": 100, "ne": 50, "n_markers": 900, "expected_norm": 0.5}
+    r = planning.expected_curves(written, inputs).pivot(index="n", columns="label", values="r")
+    assert r["Twice the segments"].tolist() == pytest.approx(formulas.karaman([100, 400], 0.5, 200))
+    assert r["Wientjes"].tolist() == pytest.approx(r["Daetwyler"].tolist())
+    with pytest.raises(InputError, match='"Mine" takes "length"'):
+        planning.expected_curves({"Mine": lambda n, length: n / length}, inputs)
 
 
 def test_refusals(population, y, training, plan):
