@@ -267,9 +267,10 @@ def test_a_phone_shows_the_message_and_the_whole_surface(page):
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
 
     choose(page, form="contour")
-    page.locator("#h2_b").evaluate("box => box.scrollIntoView({block: 'center'})")
+    page.locator("#h2_b").evaluate("box => box.scrollIntoView({block: 'end'})")
     enter(page, h2_b=7)
-    assert 0 < page.locator("#warning").bounding_box()["y"] < 600
+    message = page.locator("#warning").bounding_box()
+    assert 0 < message["y"] < 701 - message["height"]
 
 
 @pytest.mark.parametrize("in_report", [False, True])

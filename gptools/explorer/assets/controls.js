@@ -119,6 +119,7 @@ function warn(text, moved) {
   if (row) row.append(warning);
   else byId("summary").after(warning);
   warning.textContent = text ?? "";
+  if (refused && refused === document.activeElement) warning.scrollIntoView({ block: "nearest" });
 }
 
 function table([header, ...body]) {
@@ -142,6 +143,7 @@ function draw(moved) {
   // Hidden curves outlast a slider's move, but not a change of axes.
   const uirevision = JSON.stringify([openTab.name, chosen]);
   const layout = { ...structuredClone(BASE_LAYOUT), ...view.layout, uirevision, width, height };
+  if (width < 450) layout.font.size = 11;
   if (layout.scene && zoom.eye) layout.scene.camera.eye = { x: zoom.eye[0], y: zoom.eye[1], z: zoom.eye[2] };
   for (const side of "xy") {
     if (!layout.scene && zoom[`${side}range`]) layout[`${side}axis`].range = [...zoom[`${side}range`]];

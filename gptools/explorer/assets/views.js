@@ -240,7 +240,7 @@ const needs = {
           : `<b>${whole(daetwyler)} lines</b> for ${goal}, by Daetwyler. ${reaching}: ${span}.`,
       traces,
       layout: {
-        xaxis: axis(`Target ${scales[scale]}`, { range: [0, 1], hoverformat: ".3f" }),
+        xaxis: axis(`Target ${scales[scale].replace("correlation", "r")}`, { range: [0, 1], hoverformat: ".3f" }),
         yaxis: axis("Training lines needed", {
           count: true,
           logarithmic: true,
