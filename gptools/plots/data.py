@@ -5,15 +5,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.axes import Axes
 
-from gptools.plots.style import (
-    BLUE,
-    GREY,
-    SET_COLOURS,
-    THIRD,
-    figure,
-    legend_above,
-    panels,
-)
+from gptools.plots.style import BLUE, GREY, SET_COLOURS, THIRD, figure, legend_above, panels
 
 
 @figure

@@ -4,17 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from gptools.plots.style import (
-    BLUE,
-    COLOURS,
-    INK,
-    ORANGE,
-    figure,
-    legend_above,
-    panels,
-    plain_log_axis,
-    shortened,
-)
+from gptools.plots.style import BLUE, COLOURS, INK, ORANGE, figure, legend_above, panels, plain_log_axis, shortened
 from gptools.plots.tables import AXIS_LABELS, SPLIT_NAMES
 
 

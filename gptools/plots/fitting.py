@@ -7,14 +7,7 @@ import matplotlib.pyplot as plt
 import pandas as pd
 from matplotlib.axes import Axes
 
-from gptools.plots.style import (
-    GREY,
-    ORANGE,
-    THIRD,
-    figure,
-    panels,
-    plain_log_axis,
-)
+from gptools.plots.style import GREY, ORANGE, THIRD, figure, panels, plain_log_axis
 
 if TYPE_CHECKING:
     import shap

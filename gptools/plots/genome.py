@@ -7,18 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from gptools.genotypes import chromosome_order, positions_in
-from gptools.plots.style import (
-    BLUE,
-    COLOURS,
-    FULL,
-    GREY,
-    HALF,
-    INK,
-    ORANGE,
-    PALE_BLUE,
-    figure,
-    panels,
-)
+from gptools.plots.style import BLUE, COLOURS, FULL, GREY, HALF, INK, ORANGE, PALE_BLUE, figure, legend_above, panels
 
 MOST_BARS = 40
 
@@ -124,7 +113,9 @@ def markers_per_chromosome(sets: Mapping[str, pd.DataFrame]) -> list[Axes]:
         shown.loc["others"] = counts.sum() - shown.sum()
     (ax,) = panels(height=2.6, width=HALF if shown.size <= 24 else FULL)
     crowded = len(shown) * (shown.index.str.len().max() + 0.5) > (55 if shown.size <= 24 else 110)
-    shown.plot.bar(ax=ax, width=0.8, legend=len(sets) > 1, rot=90 if crowded else 0)
+    shown.plot.bar(ax=ax, width=0.8, legend=False, rot=90 if crowded else 0)
+    if len(sets) > 1:
+        legend_above(ax)
     ax.set(xlabel="Chromosome", ylabel="Markers")
     return [ax]
 

@@ -19,6 +19,7 @@ from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.text import Text
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
@@ -50,6 +51,7 @@ _STYLE: dict[Any, Any] = {
     "legend.columnspacing": 1,
     "legend.handletextpad": 0.4,
     "figure.constrained_layout.use": True,
+    "figure.constrained_layout.h_pad": 0.07,
     "figure.max_open_warning": 0,
     "svg.fonttype": "none",
     "text.parse_math": False,  # A $ in a user's name is a $.
@@ -139,7 +141,8 @@ def _image(drawn: Figure, width: int) -> str:
         counts += [len(layer.get_offsets()) for layer in ax.collections]  # type: ignore[arg-type]
         if sum(counts) > MOST_VECTOR_POINTS:
             for layer, count in zip([*ax.lines, *ax.collections], counts, strict=True):
-                layer.set_rasterized(count > 2 and getattr(layer, "get_linestyle", str)() != "-")
+                is_curve = isinstance(layer, Line2D) and layer.get_marker() == "None"
+                layer.set_rasterized(count > 2 and not is_curve)
     svg = io.BytesIO()
     drawn.savefig(svg, format="svg", dpi=130, metadata={"Date": None, "Creator": None, "Format": None, "Type": None})
     ax = drawn.axes[0]
@@ -152,7 +155,7 @@ def _image(drawn: Figure, width: int) -> str:
 
 def _fit_text(ax: Axes, inches: float) -> None:
     """Give all text one size, and shorten names so that they leave room for the data."""
-    for axis, room in ((ax.xaxis, 16), (ax.yaxis, min(int(6 * inches), 36))):
+    for axis, room in ((ax.xaxis, 16), (ax.yaxis, max(16, int(5.2 * inches)))):
         labels = [label.get_text() for label in axis.get_ticklabels()]
         if (short := shortened(labels, room)) != labels:
             axis.set_ticks(axis.get_ticklocs(), short)

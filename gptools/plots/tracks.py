@@ -123,7 +123,7 @@ def _effects(shown: pd.DataFrame, tests: pd.DataFrame, lower_is_better: bool, ha
     names_alleles = "effect_allele" in tests
     tests = tests.reindex(index=shown["marker"], columns=["effect", "effect_allele", "class"])
     alleles = (shown[side].astype("str").fillna("").str.upper() for side in ("ref", "alt"))
-    letters = tests["effect_allele"].astype("str").fillna("").str.upper()
+    letters = tests["effect_allele"].astype("str").fillna("").str.upper().replace(["NA", "."], "")
     notes = []
     for ref, alt, counted, effect, name in zip(*alleles, letters, tests["effect"], tests["class"], strict=True):
         other = {ref: alt, alt: ref}.get(counted) or f"not {counted}"
