@@ -28,7 +28,7 @@ CASES = [  # data, phenotype file, trait, training samples, validation samples, 
 def candidates(g, y, ranking, n_train, n_candidates):
     """Every tenth marker of the GWAS ranking makes the model, as near copies of a marker are rarely accepted."""
     x = g.select(markers=ranking[::10][: N_ACCEPTED + n_candidates]).dosages()
-    scorer = BootstrapTrees(Fold(y[:n_train], np.ones(n_train), y[n_train:], g.ploidy, np.random.SeedSequence(1)))
+    scorer = BootstrapTrees(Fold(y[:n_train], np.ones(n_train), y[n_train:], np.random.SeedSequence(1)))
     scorer.accept(x[:N_ACCEPTED])
     seconds, r = cpu_timed(lambda: scorer.score(x[N_ACCEPTED:, None]), repeats=3)
     results = [("gptools", seconds / n_candidates, r.mean())]

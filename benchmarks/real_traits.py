@@ -37,5 +37,5 @@ def prepared(g: gptools.Genotypes, y: pd.Series, assignment: pd.DataFrame) -> Da
 
 
 def drawn_study(g: gptools.Genotypes, y: pd.Series, *, seed: int, folds: int = 5) -> Dataset:
-    """With a seeded 20% test set that keeps twins together."""
+    """With a seeded 20% test set that keeps near-duplicate lines together."""
     return prepared(g, y, split.draw_split(g.samples, twins=split.near_identical(g), folds=folds, seed=seed))

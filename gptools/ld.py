@@ -1,18 +1,29 @@
 """Linkage disequilibrium, measured as the squared correlation of dosages."""
 
 from collections.abc import Iterable
-from typing import Any
 
-import numba
 import numpy as np
 import pandas as pd
 
+from gptools._numerics.dosages import prune_linked
 from gptools._util.parallel import serial_blas
 from gptools.genotypes import Genotypes, genome_order
+from gptools.genotypes.matrix import Positions
 
 
-def standardised(g: Genotypes, markers: Any) -> np.ndarray:
-    """Markers x samples, each row of mean 0 and length 1 (all 0 if constant), so that products are correlations."""
+def standardised(g: Genotypes, markers: Positions) -> np.ndarray:
+    """Scale dosages so that their products are correlations.
+
+    Parameters
+    ----------
+    g, markers
+        The genotypes, and the positions of some markers.
+
+    Returns
+    -------
+    numpy.ndarray
+        Markers x samples. Each row has mean 0 and length 1, or is all 0 if the marker is constant.
+    """
     rows = g.take(markers=markers).filled().dosages()
     rows -= rows[:, :1]  # so that a constant row is exactly zero
     rows -= rows.mean(axis=1, keepdims=True)
@@ -22,10 +33,22 @@ def standardised(g: Genotypes, markers: Any) -> np.ndarray:
 
 @serial_blas()
 def clump(g: Genotypes, ranking: Iterable[str], *, r2: float = 0.2, window: int = 5_000_000) -> pd.Series:
-    """For each marker of `ranking` (best first), the lead marker of its clump.
+    """Group linked markers. The best free marker leads a clump, and takes the free ones that are linked to it.
 
-    The best free marker leads, and takes the free ones of its chromosome within `window` base pairs whose
-    squared correlation with it is at least `r2`. Markers without a position are compared with one another.
+    Parameters
+    ----------
+    g
+        The samples in which LD is measured.
+    ranking
+        Marker names, best first.
+    r2, window
+        Linked markers have at least this r², and lie within so many base pairs on one chromosome. Markers without a
+        position are compared with one another.
+
+    Returns
+    -------
+    pandas.Series
+        For each marker of `ranking`, the lead marker of its clump.
     """
     g = g.select(markers=ranking)
     names, pos = g.markers.index, g.markers["pos"].to_numpy(float, na_value=0)
@@ -43,34 +66,48 @@ def clump(g: Genotypes, ranking: Iterable[str], *, r2: float = 0.2, window: int 
 
 
 def prune(g: Genotypes, *, r2: float, window: int = 50) -> np.ndarray:
-    """A mask of markers to keep, so that none exceeds `r2` with a kept one among the `window` markers before it."""
+    """Thin markers by LD, walking along the genome.
+
+    Parameters
+    ----------
+    g
+        The samples in which LD is measured.
+    r2, window
+        No kept marker exceeds `r2` with a kept one among the `window` markers before it.
+
+    Returns
+    -------
+    numpy.ndarray
+        A mask of the markers to keep.
+    """
     order = genome_order(g.markers)
     chrom = pd.factorize(g.markers["chrom"])[0][order]
     keep = np.ones(len(order), bool)
     for block in g.blocks():
         span = slice(max(block.start - window, 0), block.stop)
-        _prune(standardised(g, order[span]), chrom[span], keep[span], block.start - span.start, r2, window)
+        prune_linked(standardised(g, order[span]), chrom[span], keep[span], block.start - span.start, r2, window)
     return keep[np.argsort(order)]
-
-
-@numba.njit(cache=True, nogil=True, fastmath=True)
-def _prune(unit: np.ndarray, chrom: np.ndarray, keep: np.ndarray, first: int, r2: float, window: int) -> None:
-    for marker in range(first, len(unit)):
-        for other in range(marker - 1, max(marker - window, 0) - 1, -1):
-            if keep[other] and chrom[other] == chrom[marker]:
-                r = np.float32(0)
-                for sample in range(unit.shape[1]):
-                    r += unit[marker, sample] * unit[other, sample]
-                if r * r > r2:
-                    keep[marker] = False
-                    break
 
 
 @serial_blas()
 def best_proxies(g: Genotypes, positions: np.ndarray, allowed: np.ndarray, *, window: int = 5_000_000) -> pd.DataFrame:
-    """For each marker at `positions`, the other allowed one within `window` base pairs that has the highest r² with it.
+    """Find the best substitute for each of some markers.
 
-    None of the markers at `positions` serves as a proxy. Markers without a position are compared with one another.
+    Parameters
+    ----------
+    g
+        The samples in which LD is measured.
+    positions
+        The markers that need a proxy. None of them serves as one.
+    allowed
+        A mask of the markers that may serve.
+    window
+        The farthest distance, in base pairs. Markers without a position are compared with one another.
+
+    Returns
+    -------
+    pandas.DataFrame
+        By marker: the `proxy` with the highest r², and that `r2`; missing where there is none.
     """
     names, pos = g.markers.index, g.markers["pos"].to_numpy(float, na_value=0)
     wanted = np.isin(np.arange(len(names)), positions)
@@ -89,9 +126,19 @@ def best_proxies(g: Genotypes, positions: np.ndarray, allowed: np.ndarray, *, wi
 
 
 def decay_distance(g: Genotypes, *, n_anchors: int = 1000, seed: int = 1) -> int | None:
-    """The distance, in base pairs, at which mean r² has fallen halfway from that of neighbours to its background.
+    """The distance at which mean r² has fallen halfway from that of neighbours to that of random pairs.
 
-    The background is that of random pairs. None if no two markers share a chromosome, or LD does not decay.
+    Parameters
+    ----------
+    g
+        The samples in which LD is measured.
+    n_anchors, seed
+        The number of random markers from which distances are measured, and their seed.
+
+    Returns
+    -------
+    int or None
+        Base pairs. None if too few markers share a chromosome, or LD does not decay.
     """
     order = genome_order(g.markers)
     order = order[g.markers[["chrom", "pos"]].notna().all(axis=1).to_numpy()[order]]

@@ -2,11 +2,11 @@
 
 from typing import Literal
 
-import numba
 import numpy as np
 import pandas as pd
 
 from gptools import ld
+from gptools._numerics.dosages import tally_calls
 from gptools._util.errors import InputError
 from gptools.genotypes import Genotypes, genome_order
 
@@ -16,12 +16,17 @@ KEPT = "kept"
 def marker_summary(g: Genotypes) -> pd.DataFrame:
     """Summarise the calls of each marker.
 
+    Parameters
+    ----------
+    g
+        The samples to count in.
+
     Returns
     -------
     pandas.DataFrame
         By marker: `maf`, the share `missing`, `heterozygosity`, the `mean` dosage and the `most_frequent` call.
     """
-    tallies = np.concatenate(list(g.map_blocks(lambda block: _tally(g.dosages(block), g.ploidy))))
+    tallies = np.concatenate(list(g.map_blocks(lambda block: tally_calls(g.dosages(block), g.ploidy))))
     counts, total = tallies[:, :-1], tallies[:, -1]
     called = counts.sum(axis=1)
     mean = total / np.maximum(called, 1)
@@ -36,7 +41,18 @@ def marker_summary(g: Genotypes) -> pd.DataFrame:
 
 
 def sample_summary(g: Genotypes) -> pd.DataFrame:
-    """Each sample's share of missing calls, and its heterozygosity."""
+    """Summarise the calls of each sample.
+
+    Parameters
+    ----------
+    g
+        The markers to count in.
+
+    Returns
+    -------
+    pandas.DataFrame
+        By sample: the share `missing`, and `heterozygosity`.
+    """
 
     def count(block: slice) -> np.ndarray:
         dosages = g.dosages(block)
@@ -81,19 +97,56 @@ def screen(
 
 
 def screen_markers(g: Genotypes, samples: pd.Index, **limits: float) -> pd.DataFrame:
-    """The `marker_summary` of these samples, with the `verdict` of `screen` at these limits."""
+    """Summarise and filter the markers.
+
+    Parameters
+    ----------
+    g, samples
+        The genotypes, and the samples to count in.
+    **limits
+        As for `screen`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The `marker_summary`, with a `verdict`.
+    """
     summary = marker_summary(g.select(samples=samples))
     return summary.assign(verdict=screen(summary, **limits))
 
 
 def screen_samples(g: Genotypes, samples: pd.Index, **limits: float) -> pd.DataFrame:
-    """The `sample_summary` of these samples, with the `verdict` of `screen` at these limits."""
+    """Summarise and filter some samples.
+
+    Parameters
+    ----------
+    g, samples
+        The genotypes, and the samples to judge.
+    **limits
+        As for `screen`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The `sample_summary`, with a `verdict`.
+    """
     summary = sample_summary(g.select(samples=samples))
     return summary.assign(verdict=screen(summary, **limits))
 
 
 def kept_markers(g: Genotypes, verdict: pd.Series) -> Genotypes:
-    """A view of the markers that `verdict`, which has a row for each marker of `g`, keeps."""
+    """Leave out the markers that failed a filter.
+
+    Parameters
+    ----------
+    g, verdict
+        The genotypes, and the verdict on each of their markers, in the same order.
+
+    Returns
+    -------
+    Genotypes
+        A view.
+    """
     return g.take(markers=(verdict == KEPT).to_numpy())
 
 
@@ -126,11 +179,36 @@ def thin(g: Genotypes, verdict: pd.Series, *, keep_one_in: int = 1, max_r2: floa
 
 
 def kept(verdict: pd.Series) -> pd.Index:
+    """Name the markers or samples that passed.
+
+    Parameters
+    ----------
+    verdict
+        From `screen` or `thin`.
+
+    Returns
+    -------
+    pandas.Index
+        In the order of `verdict`.
+    """
     return verdict.index[verdict == KEPT]
 
 
 def fill_values(g: Genotypes, method: Literal["mean", "most_frequent"] = "mean") -> pd.Series:
-    """For each marker, the value that imputes a missing call: the mean dosage of `g`, or its most frequent call."""
+    """Choose the values that impute missing calls.
+
+    Parameters
+    ----------
+    g
+        The training samples.
+    method
+        Mean imputation, or the most frequent call.
+
+    Returns
+    -------
+    pandas.Series
+        By marker, for `Genotypes.filled`.
+    """
     values = g.means if method == "mean" else marker_summary(g)[method]
     return pd.Series(values, g.markers.index, np.float32, "fill")
 
@@ -140,20 +218,3 @@ def _checked(verdict: pd.Series) -> pd.Series:
         causes = "; ".join(f"{count:,} with {cause}" for cause, count in verdict.value_counts().items())
         raise InputError(f"The filters leave no {verdict.index.name}s: {causes}. Relax the limits under `qc`.")
     return verdict
-
-
-@numba.njit(cache=True, nogil=True, fastmath={"reassoc"})
-def _tally(dosages: np.ndarray, ploidy: int) -> np.ndarray:
-    """For each marker, the number of calls nearest to each whole dosage, and then the sum of the calls."""
-    tallies = np.zeros((len(dosages), ploidy + 2))
-    for marker in range(len(dosages)):
-        row, total = dosages[marker], 0.0
-        for level in range(ploidy + 1):
-            low, high, count = np.float32(level - 0.5), np.float32(level + 0.5), np.int32(0)
-            for sample in range(len(row)):
-                count += np.int32((row[sample] >= low) & (row[sample] < high))
-            tallies[marker, level] = count
-        for sample in range(len(row)):
-            total += 0.0 if np.isnan(row[sample]) else row[sample]
-        tallies[marker, -1] = total
-    return tallies

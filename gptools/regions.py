@@ -25,9 +25,19 @@ PAPERS_GAP = 100_000
 
 
 def fit_on_all_markers(model: Booster, training: Training) -> Booster:
-    """A fitted copy of `model` without its marker cap, so that agreement with the GWAS means something.
+    """Fit without the marker cap, so that agreement with the GWAS means something.
 
     Beyond 50,000 markers, evenly spaced ones are taken.
+
+    Parameters
+    ----------
+    model, training
+        An unfitted model, and the samples to learn from.
+
+    Returns
+    -------
+    XGBoost or XGBoostClassifier
+        A fitted copy.
     """
     markers = training.genotypes.markers
     if len(markers) > MOST_MARKERS:
@@ -36,22 +46,66 @@ def fit_on_all_markers(model: Booster, training: Training) -> Booster:
 
 
 def gains(fitted: Booster) -> pd.DataFrame:
-    """The markers that a fitted XGBoost model uses, by falling mean gain, with their positions and alleles."""
+    """Rank the markers that the trees use.
+
+    Parameters
+    ----------
+    fitted
+        A fitted model.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Its `gains()`, with the markers' positions and alleles.
+    """
     return fitted.gains().join(fitted.markers_, on="marker")
 
 
 def importance(model: Booster, training: Training) -> pd.DataFrame:
-    """The `gains` of `model` after `fit_on_all_markers`."""
+    """Fit on all markers, and rank those that the trees use.
+
+    Parameters
+    ----------
+    model, training
+        As for `fit_on_all_markers`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        As from `gains`.
+    """
     return gains(fit_on_all_markers(model, training))
 
 
 def gap_from_ld(g: Genotypes) -> int:
-    """Twice the distance over which LD decays, as two markers can tag a locus from either side; at least 100 kb."""
+    """Choose the `max_gap` of `find_regions`.
+
+    Parameters
+    ----------
+    g
+        The samples in which LD is measured.
+
+    Returns
+    -------
+    int
+        Twice the distance over which LD decays, as two markers can tag a locus from either side; at least 100 kb.
+    """
     return max(PAPERS_GAP, 2 * (ld.decay_distance(g) or 0))
 
 
 def top_markers(importance: pd.DataFrame, top: int = 20) -> pd.DataFrame:
-    """The `top` markers by gain; with a `class` column, those of each class."""
+    """Take the markers with the highest gain.
+
+    Parameters
+    ----------
+    importance, top
+        A table from `gains`, and how many to take; with a `class` column, for each class.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Their rows, by falling gain.
+    """
     ranked = importance.sort_values("gain", ascending=False, kind="stable")
     return ranked.groupby("class").head(top) if "class" in ranked else ranked.head(top)
 
@@ -98,7 +152,20 @@ def find_regions(
 
 
 def overlaps(regions: pd.DataFrame, others: pd.DataFrame, *, slack: int = 0) -> np.ndarray:
-    """Regions x others: whether two stretches (chrom, start, end) come within `slack` base pairs of each other."""
+    """Compare two lists of stretches of the genome.
+
+    Parameters
+    ----------
+    regions, others
+        Tables with chrom, start and end.
+    slack
+        Stretches within so many base pairs of each other also meet.
+
+    Returns
+    -------
+    numpy.ndarray
+        Regions x others: whether they meet.
+    """
     start, end = (regions[side].to_numpy(float, na_value=np.nan)[:, None] for side in ("start", "end"))
     other_start, other_end = (others[side].to_numpy(float, na_value=np.nan) for side in ("start", "end"))
     same = regions["chrom"].to_numpy(object)[:, None] == others["chrom"].to_numpy(object)
@@ -106,7 +173,20 @@ def overlaps(regions: pd.DataFrame, others: pd.DataFrame, *, slack: int = 0) -> 
 
 
 def overlapping(regions: pd.DataFrame, others: pd.DataFrame, name: str, *, slack: int = 0) -> list[str]:
-    """For each region, the `name` column of the other stretches that it meets, joined by commas."""
+    """Name the other stretches that each region meets.
+
+    Parameters
+    ----------
+    regions, others, slack
+        As for `overlaps`.
+    name
+        The column of `others` that names them.
+
+    Returns
+    -------
+    list of str
+        For each region, the names joined by commas.
+    """
     return [", ".join(others[name][met]) for met in overlaps(regions, others, slack=slack)]
 
 
@@ -136,9 +216,8 @@ def recurrence(
 
     def found(number: int) -> np.ndarray:
         half = draw_held_out(len(training.y), 0.5, groups=training.groups, seed=[seed, number // 2]) == number % 2
-        again = find_regions(
-            importance(clone(model).set_params(random_state=seed + number), training.take(half)), **rules
-        )
+        reseeded = clone(model).set_params(random_state=seed + number)
+        again = find_regions(importance(reseeded, training.take(half)), **rules)
         return overlaps(regions, again, slack=rules.get("max_gap", PAPERS_GAP)).sum(axis=1) > 0
 
     fits = progress(parallel_map(found, range(resamples)), label="Resampling", total=resamples)
@@ -146,9 +225,21 @@ def recurrence(
 
 
 def reduced_markers(markers: pd.DataFrame, importance: pd.DataFrame, *, top: int = 20, share: float = 0.1) -> pd.Index:
-    """The `share` of `markers` that lie nearest to the top markers, and so in and around the regions.
+    """Take the markers that lie nearest to the top markers, and so in and around the regions.
 
     Where positions run out or are unknown, the order of gain decides.
+
+    Parameters
+    ----------
+    markers, share
+        `Genotypes.markers`, and the share of them to take.
+    importance, top
+        As for `top_markers`.
+
+    Returns
+    -------
+    pandas.Index
+        Names, in the order of `markers`.
     """
     best, distance = top_markers(importance, top), np.full(len(markers), np.inf)
     pos, chromosomes = markers["pos"].to_numpy(float, na_value=np.nan), markers.groupby("chrom").indices
@@ -194,7 +285,18 @@ def refit(
 
 
 def trait_direction(training: Training, markers: pd.Series) -> np.ndarray:
-    """What each marker's alt allele goes with: a higher or a lower value, or the class that has the most of it."""
+    """Tell what each marker's alt allele goes with.
+
+    Parameters
+    ----------
+    training, markers
+        The samples, and the markers' names.
+
+    Returns
+    -------
+    numpy.ndarray
+        "higher" or "lower", or the class that has the most of the allele.
+    """
     g = training.genotypes.select(markers=markers)
     if not training.has_classes:
         return np.where(g.marker_sums(adjusted(training).y) > 0, "higher", "lower")
@@ -202,6 +304,17 @@ def trait_direction(training: Training, markers: pd.Series) -> np.ndarray:
 
 
 def genes_within(regions: pd.DataFrame, genes: pd.DataFrame) -> pd.DataFrame:
-    """The genes that reach into each region, which is named by its lead marker."""
+    """Find the genes that reach into each region.
+
+    Parameters
+    ----------
+    regions, genes
+        From `find_regions`, and from `io.genes.read_genes`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The genes' rows, with their `region` named by its lead marker.
+    """
     region, gene = np.nonzero(overlaps(regions, genes))
     return genes.iloc[gene].reset_index(drop=True).assign(region=regions["lead_marker"].to_numpy()[region])

@@ -28,7 +28,18 @@ class Trait:
     """Of one copy of the alt allele, for each QTL."""
 
     def as_classes(self, names: Sequence[str], shares: Sequence[float]) -> pd.Series:
-        """Cut the phenotype, as a liability, into classes that hold the given shares of the samples."""
+        """Cut the phenotype, as a liability, into classes.
+
+        Parameters
+        ----------
+        names, shares
+            The classes from low to high, and their shares of the samples.
+
+        Returns
+        -------
+        pandas.Series
+            Each sample's class.
+        """
         return pd.qcut(self.phenotype, np.cumsum([0, *shares]) / sum(shares), labels=names).astype("str")
 
 
@@ -43,10 +54,28 @@ def population(
     missing: float = 0.0,
     seed: int = 1,
 ) -> Population:
-    """Full-sib families, or with `inbred` doubled haploids, from a ring of parents in which neighbours are crossed.
+    """Simulate families from a ring of parents in which neighbours are crossed.
 
     The parents are mosaics of a few ancestral haplotypes, which gives linkage disequilibrium across families.
 
+    Parameters
+    ----------
+    n_samples, n_markers, n_families, n_chromosomes, ploidy
+        The population's sizes.
+    inbred
+        Doubled haploids, or else full sibs.
+    missing
+        The share of calls that are missing.
+    seed
+        The seed.
+
+    Returns
+    -------
+    Population
+        The genotypes, and each sample's family.
+
+    Examples
+    --------
     >>> population(n_samples=20, n_markers=50).genotypes
     <Genotypes: 20 samples x 50 markers, ploidy 2>
     """
@@ -85,9 +114,23 @@ def population(
 
 
 def trait(g: Genotypes, *, h2: float = 0.6, n_qtl: int = 50, epistasis: float = 0.0, seed: int = 1) -> Trait:
-    """A trait of variance 1 whose QTL are among the markers, with a few large effects and many small ones.
+    """Simulate a trait of variance 1, with a few large effects and many small ones.
 
-    `epistasis` is the share of the genetic variance that comes from products of pairs of QTL.
+    Parameters
+    ----------
+    g, n_qtl
+        The genotypes, and how many of their markers are QTL.
+    h2
+        The heritability.
+    epistasis
+        The share of the genetic variance that comes from products of pairs of QTL.
+    seed
+        The seed.
+
+    Returns
+    -------
+    Trait
+        The phenotypes, the genetic values and the QTL's effects.
     """
     rng = np.random.default_rng(seed)
     varying = np.flatnonzero(np.abs(g.means / g.ploidy - 0.5) < 0.45)

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from itertools import combinations_with_replacement
 
-import numba
 import numpy as np
 import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from gptools._numerics.dosages import compare_pairs
 from gptools._numerics.folds import draw_folds, draw_held_out
 from gptools._util.errors import InputError
 from gptools._util.parallel import parallel_map, serial_blas
@@ -21,10 +21,20 @@ FEWEST_SHARED_CALLS = 20
 
 @serial_blas()
 def near_identical(g: Genotypes, *, identity: float = 0.99) -> pd.DataFrame:
-    """Pairs of samples that agree at over `identity` of the markers called in both: sample, twin, identity.
+    """Find near-duplicate lines.
 
-    Where nearly all variants are rare, any two lines agree that well. So twins must also differ ten times less
-    than the typical pair does.
+    Parameters
+    ----------
+    g
+        The samples to compare.
+    identity
+        A pair agrees at over this share of the markers called in both. It must also differ ten times less than the
+        typical pair does: where nearly all variants are rare, any two lines agree well.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each pair: its lines as `sample` and `twin`, and their `identity`.
     """
     some = np.rint(g.dosages(np.unique(np.linspace(0, len(g.markers) - 1, SCREENING_MARKERS).astype(int))))
     levels = [(some == level).T for level in range(g.ploidy + 1)]
@@ -33,9 +43,8 @@ def near_identical(g: Genotypes, *, identity: float = 0.99) -> pd.DataFrame:
         """The share of their common calls at which two samples differ, and the number of those calls."""
         left, right = ([level[part].astype(np.float32) for level in levels] for part in (rows, columns))
         shared = sum(left[1:], left[0]) @ sum(right[1:], right[0]).T
-        return (shared - sum(one @ other.T for one, other in zip(left, right, strict=True))) / np.maximum(
-            shared, 1
-        ), shared
+        alike = sum(one @ other.T for one, other in zip(left, right, strict=True))
+        return (shared - alike) / np.maximum(shared, 1), shared
 
     few = slice(None, None, 1 + len(g) // 500)
     limit = min(1 - identity, 0.1 * float(np.median(screened(few, few)[0])))
@@ -50,12 +59,13 @@ def near_identical(g: Genotypes, *, identity: float = 0.99) -> pd.DataFrame:
     close = np.concatenate(list(parallel_map(candidates, combinations_with_replacement(tiles(len(g)), 2))))
     first, second = np.ascontiguousarray(np.unique(close, axis=0).T)
     involved, places = np.unique([first, second], return_inverse=True)
-    suspects, places = g[involved], places.reshape(2, -1)
-    counts = suspects.map_blocks(lambda block: _compare(np.ascontiguousarray(suspects.dosages(block).T), *places))
+    suspects = g[involved]
+    places = places.reshape(2, -1)
+    counts = suspects.map_blocks(lambda block: compare_pairs(np.ascontiguousarray(suspects.dosages(block).T), *places))
     both, unlike = sum(counts, np.zeros((2, len(first)), int))
-    twins = (both >= FEWEST_SHARED_CALLS) & ((unlike < limit * both) | (unlike == 0))
+    confirmed = (both >= FEWEST_SHARED_CALLS) & ((unlike < limit * both) | (unlike == 0))
     pairs = {"sample": g.samples[first], "twin": g.samples[second], "identity": 1 - unlike / np.maximum(both, 1)}
-    return pd.DataFrame(pairs)[twins].reset_index(drop=True)
+    return pd.DataFrame(pairs)[confirmed].reset_index(drop=True)
 
 
 def draw_split(
@@ -68,43 +78,84 @@ def draw_split(
     folds: int = 5,
     seed: int = 1,
 ) -> pd.DataFrame:
-    """For each sample: its set (training or test), its fold (0 for the test set), and its unit.
+    """Draw the test set and the folds. A split group is a group with its members' near-duplicates, and stays whole.
 
-    A unit is a group together with the twins of its members, named after its first sample. Units stay whole,
-    except that a list of `test_samples` is followed as it is. There are no more folds than training units.
+    Parameters
+    ----------
+    samples
+        Their names.
+    groups
+        By sample, labels such as families.
+    twins
+        Near-duplicate lines, from `near_identical`.
+    test_samples, test_share
+        A list, which is followed as it is, or else the share to draw.
+    folds, seed
+        The number of folds, at most that of the training split groups, and the seed of both draws.
+
+    Returns
+    -------
+    pandas.DataFrame
+        By sample: its `set` (training or test), its `fold` (0 for the test set), and as `unit` its split group, which
+        is named after its first sample.
     """
     samples = samples.sort_values()  # so that the order of the rows in a file changes nothing
-    unit = _units(samples, groups, twins)
+    split_group = _split_groups(samples, groups, twins)
     if test_samples is None:
-        test = draw_held_out(len(samples), test_share, groups=unit, seed=[seed, 0])
+        test = draw_held_out(len(samples), test_share, groups=split_group, seed=[seed, 0])
     else:
         test = samples.isin(list(test_samples))
-    available = len(set(unit[~test]))
+    available = len(set(split_group[~test]))
     if available < 2:
         raise InputError(
             f"Only {available} independent group(s) remain for training, and folds need at least 2. "
             "Choose finer `groups`, or a smaller test set."
         )
     fold = np.zeros(len(samples), int)
-    fold[~test] = draw_folds((~test).sum(), min(folds, available), groups=unit[~test], seed=[seed, 1])
-    return pd.DataFrame({"set": np.where(test, "test", "training"), "fold": fold, "unit": unit}, samples)
+    fold[~test] = draw_folds((~test).sum(), min(folds, available), groups=split_group[~test], seed=[seed, 1])
+    return pd.DataFrame({"set": np.where(test, "test", "training"), "fold": fold, "unit": split_group}, samples)
 
 
 def merge_small_folds(fold: pd.Series, *, fewest: int = 5) -> pd.Series:
-    """A sparse trait's folds, with each that is too small to score joined to the next smallest. Fold 0 is left alone.
+    """Join each fold that is too small to score to the next smallest, as a trait with few records needs.
 
+    Parameters
+    ----------
+    fold
+        By sample. Fold 0 is left alone.
+    fewest
+        The fewest samples in a fold.
+
+    Returns
+    -------
+    pandas.Series
+        The new folds. At least two remain.
+
+    Examples
+    --------
     >>> merge_small_folds(pd.Series([0, 1, 2, 2, 3, 3, 3]), fewest=2).tolist()
     [0, 2, 2, 2, 3, 3, 3]
     """
-    while (
-        len(sizes := fold[fold > 0].value_counts().sort_index().sort_values(kind="stable")) > 2 and sizes.min() < fewest
-    ):
+    while True:
+        sizes = fold[fold > 0].value_counts().sort_index().sort_values(kind="stable")
+        if len(sizes) <= 2 or sizes.min() >= fewest:
+            return fold
         fold = fold.replace(sizes.index[0], sizes.index[1])
-    return fold
 
 
 def kinship_clusters(scores: pd.DataFrame, shares: pd.Series) -> pd.Series:
-    """Ward's clusters of principal components: one more than the components that hold over 3% of the variance."""
+    """Cluster the samples by Ward's method.
+
+    Parameters
+    ----------
+    scores, shares
+        From `kinship.principal_components`.
+
+    Returns
+    -------
+    pandas.Series
+        Each sample's cluster. There is one more cluster than components that hold over 3% of the variance.
+    """
     from scipy.cluster.hierarchy import fcluster, ward
 
     count = max(1, int((shares > 0.03).sum()))
@@ -112,7 +163,7 @@ def kinship_clusters(scores: pd.DataFrame, shares: pd.Series) -> pd.Series:
     return "cluster " + pd.Series(numbers, scores.index, name="cluster").astype("str")
 
 
-def _units(samples: pd.Index, groups: pd.Series | None, twins: pd.DataFrame | None) -> np.ndarray:
+def _split_groups(samples: pd.Index, groups: pd.Series | None, twins: pd.DataFrame | None) -> np.ndarray:
     links = [np.empty((2, 0), int)]
     if groups is not None:
         members = pd.Series(np.arange(len(samples)), samples)[groups.reindex(samples).notna()]
@@ -124,17 +175,3 @@ def _units(samples: pd.Index, groups: pd.Series | None, twins: pd.DataFrame | No
     graph = coo_array((np.ones(ends.shape[1]), tuple(ends)), shape=(len(samples), len(samples)))
     component = connected_components(graph, directed=False)[1]
     return samples.to_series().groupby(component).transform("first").to_numpy()
-
-
-@numba.njit(cache=True, nogil=True)
-def _compare(dosages: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """For each pair of rows, how many markers both have, and at how many they differ."""
-    counts = np.zeros((2, len(first)), np.int64)
-    for pair in range(len(first)):
-        one, other, both, unlike = dosages[first[pair]], dosages[second[pair]], 0, 0
-        for marker in range(len(one)):
-            gap = abs(one[marker] - other[marker])
-            both += gap >= 0
-            unlike += gap >= 0.5
-        counts[0, pair], counts[1, pair] = both, unlike
-    return counts

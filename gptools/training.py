@@ -182,7 +182,9 @@ def phenotypes_by_sample(g: Genotypes, y: BySample) -> pd.Series:
 
 
 def by_sample(values: BySample, samples: pd.Index, what: str) -> pd.Series | pd.DataFrame:
-    """`values` in the order of `samples`. `what` names them in a message."""
+    """`values` in the order of `samples`. `what` names them in a message. Only covariates may be a table."""
+    if np.ndim(values) != 1 and what != "covariates":
+        raise InputError(f"The {what} have the shape {np.shape(values)}. Give one value for each sample, as a Series.")
     if isinstance(values, pd.Series | pd.DataFrame) and not isinstance(values.index, pd.RangeIndex):
         return values.set_axis(values.index.astype("str")).reindex(samples)
     if len(values) != len(samples):

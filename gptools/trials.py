@@ -36,7 +36,18 @@ class AdjustedMeans:
 
 
 def most_frequent(classes: pd.Series) -> pd.Series:
-    """For each sample in the index, its most frequent class; missing where two tie."""
+    """Give each sample one class.
+
+    Parameters
+    ----------
+    classes
+        A row for each plot, indexed by sample.
+
+    Returns
+    -------
+    pandas.Series
+        Each sample's most frequent class; missing where two tie.
+    """
     counts = pd.DataFrame({"sample": classes.index, "value": classes.array}).value_counts().reset_index(name="n")
     winners = counts[counts["n"] == counts.groupby("sample")["n"].transform("max")]
     winners = winners.drop_duplicates("sample", keep=False).set_index("sample")["value"]
@@ -52,17 +63,28 @@ def adjust_means(
     blocks: Sequence[Factor] = (),
     held_out: Collection[str] = (),
 ) -> AdjustedMeans:
-    """Fit trait = line + environment + blocks within environments by least squares, and return the lines' means.
+    """Fit trait = line + environment + blocks within environments by least squares.
 
-    `records` has a row for each plot and is indexed by sample. A factor is a column, or several that together name a
-    level, such as ("year", "site") or ("rep", "block"). Lines that no block links keep the difference that they have
-    without blocks; sets of environments that share no lines are given the same mean.
+    Lines that no block links keep the difference that they have without blocks; sets of environments that share no
+    lines are given the same mean. Weights follow Garrick et al. (2009, Genet Sel Evol 41:55), so that a check with
+    hundreds of plots cannot dominate.
 
-    Everything is estimated without the `held_out` lines, whose plots are then corrected by the same effects. Their
-    plots in environments without training lines are used only for lines that have no others, in a fit of their own.
+    Parameters
+    ----------
+    records
+        A row for each plot, indexed by sample.
+    trait
+        A column. A class trait, or one with two values, gets its most frequent class.
+    environment, blocks
+        A factor is a column, or several that together name a level, such as ("year", "site") or ("rep", "block").
+    held_out
+        Everything is estimated without these lines, whose plots are then corrected by the same effects. Their plots in
+        environments without training lines are used only for lines that have no others, in a fit of their own.
 
-    Weights follow Garrick et al. (2009, Genet Sel Evol 41:55), so that a check with hundreds of plots cannot
-    dominate. A class trait, or one with two values, gets its most frequent class.
+    Returns
+    -------
+    AdjustedMeans
+        The lines' means, with their weights and error variances.
     """
     places = _columns(environment)
     factors = [places + _columns(block) for block in ([blocks] if isinstance(blocks, str) else blocks)]
@@ -85,9 +107,8 @@ def adjust_means(
         tied = plots.index.unique().difference(classes.index)
         sentences = [f"Lines whose plots tie between classes are left out: {examples(tied)}."] if len(tied) else []
         weights = pd.Series(1.0, classes.index, name="weight")
-        return AdjustedMeans(
-            classes, weights, np.nan, nothing, sentences, counts, (0.0 * counts).rename("error_variance")
-        )
+        no_errors = pd.Series(0.0, counts.index, name="error_variance")
+        return AdjustedMeans(classes, weights, np.nan, nothing, sentences, counts, no_errors)
 
     fit = _fit(plots[training], trait, places, factors)
     corrected = plots[trait] - fit.effects_on(plots)
@@ -111,9 +132,8 @@ def adjust_means(
         weights /= weights[fit.means.index].mean()
     outliers = _outliers(plots[training], trait, fit.residuals, counts)
     error_variances = (np.nan_to_num(fit.error_variance) / counts).rename("error_variance")
-    return AdjustedMeans(
-        by_line.mean().rename(trait), weights, float(heritability), outliers, sentences, counts, error_variances
-    )
+    means = by_line.mean().rename(trait)
+    return AdjustedMeans(means, weights, float(heritability), outliers, sentences, counts, error_variances)
 
 
 @dataclass(frozen=True)
@@ -169,10 +189,10 @@ def _fit(plots: pd.DataFrame, trait: str, places: list[str], factors: list[list[
                     "when blocks are nested in families. Differences between the groups were kept as genetic."
                 )
     means = averaging @ y
-    residuals, degrees_of_freedom = y - lines @ means, len(y) - len(names) - rank
-    error_variance = (
-        max(residuals @ residuals / degrees_of_freedom, 1e-12 * y.var()) if degrees_of_freedom > 0 else np.nan
-    )
+    residuals = y - lines @ means
+    error_variance = np.nan
+    if (degrees_of_freedom := len(y) - len(names) - rank) > 0:
+        error_variance = max(residuals @ residuals / degrees_of_freedom, 1e-12 * y.var())
     return _Fit(pd.Series(means, names), effects, residuals, error_variance, error_share, sentences)
 
 

@@ -35,7 +35,7 @@ def bootstrap(seed, n):
 
 def scorer(y, n_train, *, seed=1, weight=None, **options):
     weight = np.ones(n_train) if weight is None else weight
-    return BootstrapTrees(Fold(y[:n_train], weight, y[n_train:], 2, np.random.SeedSequence(seed)), **options)
+    return BootstrapTrees(Fold(y[:n_train], weight, y[n_train:], np.random.SeedSequence(seed)), **options)
 
 
 def fitted_values(cut, left, sides, weight, outputs):

@@ -243,6 +243,11 @@ def test_the_store_keeps_everything_and_detects_damage(tmp_path):
     assert stored.notes == g.notes != {}
     with pytest.raises(InputError, match="not a store"):
         io.store_genotypes(g, tmp_path)
+    (tmp_path / "store" / "notes.txt").write_text("mine")
+    with pytest.raises(InputError, match=r'holds "notes\.txt"'):
+        io.store_genotypes(g[:1], tmp_path / "store")
+    assert (tmp_path / "store" / "notes.txt").read_text() == "mine"
+    assert_same(io.open_genotypes(tmp_path / "store"), g)
     (tmp_path / "store" / "calls.bin").write_bytes(b"\0")
     with pytest.raises(InputError, match="incomplete"):
         io.open_genotypes(tmp_path / "store")

@@ -21,7 +21,7 @@ from gptools.models.networks.backend import keras, layers
 from gptools.models.networks.building import Design, described, saved_layers
 from gptools.models.networks.estimators import PAPER_SETTINGS, STANDARD_SETTINGS
 from gptools.models.networks.papers import Published
-from gptools.models.networks.training import Samples, Schedule, epoch_batches, train
+from gptools.models.networks.training import Batch, Schedule, epoch_batches, train
 
 # Each new design or schedule is compiled, so the tests share as few as they can.
 N_MARKERS = 300
@@ -108,7 +108,7 @@ def test_the_loop_takes_the_steps_of_keras_fit():
     )
     design, rng = Design.of(function, 53, 1, 1), np.random.default_rng(1)
     start, optimizer = design.start(1, 1.0), Network(learning_rate=0.001, decay=0.1)._optimizer_config()
-    samples = Samples(*(values.astype(np.float32) for values in (rng.normal(size=(160, 53)), *rng.random((2, 160)))))
+    samples = Batch(*(values.astype(np.float32) for values in (rng.normal(size=(160, 53)), *rng.random((2, 160)))))
     schedule = Schedule(optimizer, False, 16)
     weights, history = train(design.frozen(), schedule, start, samples, epochs=1, rng=np.random.default_rng(2))
 

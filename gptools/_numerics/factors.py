@@ -1,11 +1,11 @@
 """Factor a samples x samples matrix. Large ones are kept as strips of their lower half, and use all cores."""
 
-from functools import partial
 from itertools import pairwise
 
 import numpy as np
+from scipy.linalg import cholesky
+from scipy.linalg.lapack import dgeqrt, dormqr, dsytrd, dtrtri
 
-from gptools._numerics.lapack import lapack, multiply_by_lower, subtract_product
 from gptools._util.cached import cached
 from gptools._util.parallel import parallel_map, serial_blas
 
@@ -21,19 +21,17 @@ def band_reduce(matrix: np.ndarray, scale: np.ndarray) -> Tridiagonal | Banded:
 
 class Tridiagonal:
     def __init__(self, matrix: np.ndarray, scale: np.ndarray) -> None:
-        n = len(matrix)
-        self._reflectors, self._scales = np.ascontiguousarray(matrix * scale * scale[:, None], float), np.zeros(n)
-        self.band, work = np.zeros((2, n)), np.empty(64 * n)
+        scaled = np.asarray(matrix * scale * scale[:, None], float).T
+        packed, diagonal, below, self._scales, _ = dsytrd(scaled, lower=True, lwork=64 * len(scaled), overwrite_a=True)
+        self._reflectors = np.asfortranarray(packed[1:, :-1])
+        self.band = np.array([diagonal, np.append(below, 0)])
         """The diagonal, and below it each further one, as LAPACK stores a band."""
-        lapack("dsytrd", "L", n, self._reflectors, n, *self.band, self._scales, work, len(work))
 
     def rotate(self, rows: np.ndarray, *, back: bool = False) -> np.ndarray:
         """Each row times Q, or with `back` times Q'."""
-        out = np.array(rows, dtype=np.float64, order="C")
-        count, n = out.shape
-        work = np.empty(count)  # The least that LAPACK takes: for a few rows its unblocked code is the faster.
-        direction = "N" if back else "T"
-        lapack("dormtr", "L", "L", direction, n, count, self._reflectors, n, self._scales, out, n, work, len(work))
+        out = np.array(rows, dtype=np.float64)
+        if self._reflectors.size:  # With the least workspace LAPACK runs unblocked, which for a few rows is faster.
+            out[:, 1:] = dormqr("L", "N" if back else "T", self._reflectors, self._scales, out[:, 1:].T, len(out))[0].T
         return out
 
 
@@ -43,10 +41,9 @@ class Banded:
     def __init__(self, matrix: np.ndarray, scale: np.ndarray) -> None:
         n = len(matrix)
         self._strips = [
-            np.multiply(matrix[rows, : rows.stop], scale[: rows.stop], order="C") for rows in _strip_rows(n)
+            np.multiply(matrix[rows, : rows.stop] * scale[: rows.stop], scale[rows, None], order="C")
+            for rows in _strip_rows(n, STRIP_ROWS)
         ]
-        for rows, strip in zip(_strip_rows(n), self._strips, strict=True):
-            strip *= scale[rows, None]
         self._mixes: list[np.ndarray] = []
         self.band = np.zeros((BAND + 1, n))
         for start in range(0, n, BAND):
@@ -74,10 +71,9 @@ class Banded:
     def _reflect(self, start: int) -> np.ndarray:
         """Clear some columns below the band, keep the reflectors in their place, and return what is left of them."""
         end = start + BAND
-        panel = np.asfortranarray(np.concatenate(self._columns(start, end)))
-        height, count = len(panel), min(panel.shape)
-        mix, work = np.zeros((count, count), order="F"), np.empty(BAND * count)
-        lapack("dgeqrt", height, BAND, count, panel, height, mix, count, work)
+        panel = np.concatenate(self._columns(start, end))
+        count = min(panel.shape)
+        panel, mix, _ = dgeqrt(count, panel)
         vectors, mix = np.ascontiguousarray(np.tril(panel[:, :count], -1)), np.triu(mix)
         np.fill_diagonal(vectors, 1)
         parts = [(slice(part.shape[1] - len(part) - end, part.shape[1] - end), part) for part in self._from(end)]
@@ -94,7 +90,12 @@ class Banded:
         moved = moved @ mix
         moved -= vectors @ (mix.T @ (vectors.T @ moved) / 2)
         left, right = np.hstack([vectors, moved]), np.hstack([moved, vectors])
-        list(parallel_map(lambda item: subtract_product(item[1][:, end:], left[item[0]], right), parts[::-1]))
+
+        def update(item: tuple[slice, np.ndarray]) -> None:
+            rows, strip = item
+            strip[:, end:] -= left[rows] @ right[: rows.stop].T
+
+        list(parallel_map(update, parts[::-1]))
         self._mixes.append(mix)
         return np.triu(panel)
 
@@ -104,16 +105,12 @@ class Whitener:
 
     @serial_blas()
     def __init__(self, kernel: np.ndarray, noise: np.ndarray) -> None:
-        self._strips: list[np.ndarray] = []
-        for rows in _strip_rows(len(kernel)):
-            variance, regression = kernel[rows, rows] + np.diag(noise[rows]), np.zeros((len(noise[rows]), rows.stop))
-            for explained, slopes in parallel_map(partial(_regress, kernel[rows]), self._strips):
-                variance -= explained
-                regression[:, : slopes.shape[1]] -= slopes
-            np.fill_diagonal(regression[:, rows], 1)
-            inverse = np.linalg.cholesky(variance)
-            lapack("dtrtri", "U", "N", len(inverse), inverse, len(inverse))
-            self._strips.append(inverse @ regression)
+        covariance = np.array(kernel, float, order="C")
+        covariance[np.diag_indices_from(covariance)] += noise
+        factor = cholesky(covariance.T, overwrite_a=True, check_finite=False)
+        self._matrix = dtrtri(factor, overwrite_c=True)[0].T
+        # Products with strips skip the zeros, and unlike SciPy's triangular products they let other threads run.
+        self._strips = [self._matrix[rows, : rows.stop] for rows in _strip_rows(len(kernel), STRIP_ROWS // 4)]
 
     def apply(self, rows: np.ndarray) -> np.ndarray:
         """Each row times W'."""
@@ -121,22 +118,16 @@ class Whitener:
 
     def apply_transposed(self, rows: np.ndarray) -> np.ndarray:
         """Each row times W."""
-        out = np.zeros(rows.shape)
-        for own, strip in zip(_strip_rows(rows.shape[1]), self._strips, strict=True):
-            out[:, : own.stop] += rows[:, own] @ strip
-        return out
+        return rows @ self._matrix
 
     def squared_lengths(self, rows: np.ndarray) -> np.ndarray:
-        """Of each row times W', in single precision. `rows` is overwritten."""
-        multiply_by_lower(rows, self._single)
-        return np.vecdot(rows, rows).astype(np.float64)
+        """Of each row times W', in single precision."""
+        parts = (rows[:, : strip.shape[1]] @ strip.T for strip in self._single)
+        return sum((np.vecdot(part, part) for part in parts), np.zeros(len(rows)))
 
     @cached
-    def _single(self) -> np.ndarray:
-        dense = np.zeros((self._strips[-1].shape[1],) * 2, np.float32)
-        for rows, strip in zip(_strip_rows(len(dense)), self._strips, strict=True):
-            dense[rows, : rows.stop] = strip
-        return dense
+    def _single(self) -> list[np.ndarray]:
+        return [strip.astype(np.float32) for strip in self._strips]
 
 
 class Weighting:
@@ -154,11 +145,5 @@ class Weighting:
         return (np.square(rows, out=rows) @ np.square(self._root, dtype=np.float32)).astype(np.float64)
 
 
-def _regress(covariances: np.ndarray, strip: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """What the whitened samples of one strip explain of some later samples, and by which slopes."""
-    shared = covariances[:, : strip.shape[1]] @ strip.T
-    return shared @ shared.T, shared @ strip
-
-
-def _strip_rows(n: int) -> list[slice]:
-    return [slice(*edges) for edges in pairwise([*range(0, n, STRIP_ROWS), n])]
+def _strip_rows(n: int, size: int) -> list[slice]:
+    return [slice(*edges) for edges in pairwise([*range(0, n, size), n])]

@@ -1,21 +1,24 @@
 """Draw folds and held-out sets that keep groups whole."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from gptools._util.errors import InputError
 
+type Seed = int | Sequence[int] | np.random.Generator | None
 
-def draw_folds(n: int, folds: int, *, groups: Any = None, seed: Any = 1) -> np.ndarray:
+
+def draw_folds(n: int, folds: int, *, groups: ArrayLike | None = None, seed: Seed = 1) -> np.ndarray:
     """A fold from 1 to `folds` for each of `n` samples, as even in size as the groups allow.
 
     >>> draw_folds(6, 2, groups=list("aabbcc"), seed=3)
     array([1, 1, 2, 2, 1, 1])
     """
-    unit = group_numbers(n, groups)
-    sizes = np.bincount(unit)
+    numbers = group_numbers(n, groups)
+    sizes = np.bincount(numbers)
     if folds < 2:
         raise InputError(f"There must be at least 2 folds, not {folds}.")
     if len(sizes) < folds:
@@ -30,13 +33,13 @@ def draw_folds(n: int, folds: int, *, groups: Any = None, seed: Any = 1) -> np.n
     for group in order:
         fold[group] = filled.argmin()
         filled[fold[group]] += sizes[group]
-    return fold[unit] + 1
+    return fold[numbers] + 1
 
 
-def draw_held_out(n: int, share: float, *, groups: Any = None, seed: Any = 1) -> np.ndarray:
+def draw_held_out(n: int, share: float, *, groups: ArrayLike | None = None, seed: Seed = 1) -> np.ndarray:
     """A mask over `n` samples that holds about `share` of them: at least one group, and never all."""
-    unit = group_numbers(n, groups)
-    sizes = np.bincount(unit)
+    numbers = group_numbers(n, groups)
+    sizes = np.bincount(numbers)
     if len(sizes) < 2:
         raise InputError("All samples are in one group, so none can be held out.")
     order = np.random.default_rng(seed).permutation(len(sizes))
@@ -49,9 +52,9 @@ def draw_held_out(n: int, share: float, *, groups: Any = None, seed: Any = 1) ->
         held[order[sizes[order].argmin()]] = True
     if held.all():
         held[order[-1]] = False
-    return held[unit]
+    return held[numbers]
 
 
-def group_numbers(n: int, groups: Any) -> np.ndarray:
+def group_numbers(n: int, groups: ArrayLike | None) -> np.ndarray:
     """Each of `n` samples' group, numbered from 0. With no `groups`, each sample is its own."""
     return np.arange(n) if groups is None else pd.factorize(np.asarray(groups))[0]

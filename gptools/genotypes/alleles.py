@@ -16,10 +16,10 @@ SAME, SWAPPED, UNCHECKED = "matched", "alleles swapped", "matched without allele
 OTHER_STRAND, BOTH = "other strand", "other strand, alleles swapped"
 ABSENT, CONFLICT, AMBIGUOUS = "filled: absent", "filled: other alleles", "filled: strand unclear"
 UNKNOWN = "filled: alleles unknown"
-FILLED = [ABSENT, CONFLICT, AMBIGUOUS, UNKNOWN]
+IMPUTED = [ABSENT, CONFLICT, AMBIGUOUS, UNKNOWN]
 
 MOST_CONFLICTS = 0.2
-FEW_UNKNOWN = 0.05  # Up to this share of markers with alleles on one side only are filled, and the others used.
+FEW_UNKNOWN = 0.05  # Up to this share of markers with alleles on one side only are imputed, and the others used.
 CHECKED_MARKERS = 5000  # A sample of this many shows the coding as well as all do.
 CLEARLY_COMMONER, MANY_LINES, MANY_MARKERS = 0.2, 20, 30
 STRAY_STRAND = 0.01  # A file with no more than this share of its sites on the other strand is not mixed.
@@ -28,7 +28,7 @@ STRAY_STRAND = 0.01  # A file with no more than this share of its sites on the o
 @dataclass(frozen=True)
 class Harmonised:
     genotypes: Genotypes
-    """The model's markers in its order, counting its alleles; missing where a marker must be filled."""
+    """The model's markers in its order, counting its alleles; missing where a marker must be imputed."""
     audit: pd.DataFrame
     """For each of the model's markers: the file's marker, ref and alt, and the action taken."""
     n_dropped: int
@@ -36,7 +36,7 @@ class Harmonised:
 
     @property
     def coverage(self) -> float:
-        return float((~self.audit["action"].isin(FILLED)).mean())
+        return float((~self.audit["action"].isin(IMPUTED)).mean())
 
     def describe(self) -> str:
         actions = "; ".join(f"{action} ({count:,})" for action, count in self.audit["action"].value_counts().items())
@@ -71,7 +71,7 @@ def harmonise(g: Genotypes, markers: pd.DataFrame, ploidy: int, *, min_coverage:
     """Match `markers` in `g` by name, else by position, and then allele by allele.
 
     A/T and C/G sites read the same on both strands. They follow the strand that the other sites show, and are
-    filled when those are mixed. Markers whose alleles cannot be compared are left as they are: see `check_coding`.
+    imputed when those are mixed. Markers whose alleles cannot be compared are left as they are: see `check_coding`.
 
     Parameters
     ----------
@@ -98,12 +98,11 @@ def harmonise(g: Genotypes, markers: pd.DataFrame, ploidy: int, *, min_coverage:
     found = found.where(pd.Series(rows >= 0, markers.index), axis=0)
     _refuse_other_codes(found, markers)
     action = _actions(found, markers, rows >= 0)
-    usable = ~np.isin(action, FILLED)
+    usable = ~np.isin(action, IMPUTED)
     source = _Recoded(g, np.where(usable, rows, -1), np.isin(action, [SWAPPED, BOTH]))
     audit = markers[["ref", "alt"]].join(found[["marker", "ref", "alt"]].add_prefix("file_")).assign(action=action)
-    result = Harmonised(
-        Genotypes(source, g.samples, markers, ploidy, g.notes), audit, len(g.markers) - int(usable.sum())
-    )
+    recoded = Genotypes(source, g.samples, markers, ploidy, g.notes)
+    result = Harmonised(recoded, audit, len(g.markers) - int(usable.sum()))
 
     if (conflicts := int((action == CONFLICT).sum())) > max(2, MOST_CONFLICTS * (rows >= 0).sum()):
         raise InputError(

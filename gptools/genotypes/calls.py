@@ -6,11 +6,10 @@ import weakref
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import numba
 import numpy as np
 
+from gptools._numerics.dosages import unpack
 from gptools.genotypes.matrix import Calls, Genotypes
 
 ABSENT = -9  # A missing whole call. Not -1, whose meaning in a matrix is known only once all of it has been read.
@@ -51,10 +50,10 @@ class DiskCalls:
 class _Spooled(DiskCalls):
     """Its file lasts only as long as it does, so a pickle must carry the calls themselves."""
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return np.asarray, (np.fromfile(self.path, self.dtype).reshape(self.shape),)
 
-    def __deepcopy__(self, memo: Any) -> _Spooled:
+    def __deepcopy__(self, memo: object) -> _Spooled:
         return self
 
 
@@ -70,7 +69,7 @@ class PackedCalls:
         return self.rows.shape[0], self.n_samples
 
     def __getitem__(self, rows: np.ndarray, /) -> np.ndarray:
-        return _unpack(self.rows[rows], self.n_samples)
+        return unpack(self.rows[rows], self.n_samples)
 
 
 def can_be_packed(g: Genotypes) -> bool:
@@ -96,22 +95,6 @@ def pack(calls: np.ndarray) -> np.ndarray:
     codes[:, : calls.shape[1]] = (calls < 2).view(np.uint8) * np.uint8(2) + (calls == 0) - (calls < 0)
     fours = codes.view("<u4")
     return (fours * np.uint32(1 << 24 | 1 << 18 | 1 << 12 | 1 << 6) >> np.uint32(24)).astype(np.uint8)
-
-
-@numba.njit(cache=True, nogil=True)
-def _unpack(packed: np.ndarray, n_samples: int) -> np.ndarray:
-    calls, fours = np.empty((len(packed), n_samples), np.int8), np.empty(packed.shape[1], np.uint32)
-    singles = fours.view(np.int8)
-    for marker in range(len(packed)):
-        row, out = packed[marker], calls[marker]
-        for place in range(len(row)):
-            byte = np.uint32(row[place])
-            spread = np.uint32(byte | byte << 6 | byte << 12 | byte << 18)
-            low, high = np.uint32(spread & 0x01010101), np.uint32(spread >> 1 & 0x01010101)
-            fours[place] = np.uint32(0x02020202 - low - high) | np.uint32((low & ~high) << 7)
-        for sample in range(n_samples):
-            out[sample] = singles[sample]
-    return calls
 
 
 def spool(blocks: Iterable[np.ndarray], n_columns: int) -> Calls:

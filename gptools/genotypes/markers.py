@@ -43,8 +43,20 @@ def marker_table(
 
 
 def chromosome_order(names: Iterable[str]) -> list[str]:
-    """Distinct chromosome names in natural order.
+    """Sort chromosomes in natural order.
 
+    Parameters
+    ----------
+    names
+        Chromosome names, which may repeat or be missing.
+
+    Returns
+    -------
+    list of str
+        Each name once.
+
+    Examples
+    --------
     >>> chromosome_order(["chr10", "chrX", "chr2", "chr2"])
     ['chr2', 'chr10', 'chrX']
     """
@@ -54,7 +66,18 @@ def chromosome_order(names: Iterable[str]) -> list[str]:
 
 
 def genome_order(markers: pd.DataFrame) -> np.ndarray:
-    """Positions that sort a table by `chrom` and `pos`. Unplaced markers come last, in the order they had."""
+    """Sort markers along the genome.
+
+    Parameters
+    ----------
+    markers
+        A table with `chrom` and `pos`.
+
+    Returns
+    -------
+    numpy.ndarray
+        The row positions that sort it. Unplaced markers come last, in the order they had.
+    """
     codes, distinct = pd.factorize(markers["chrom"])
     ranks = np.append(pd.Index(chromosome_order(distinct), dtype="str").get_indexer(distinct), len(distinct))
     return np.lexsort((markers["pos"].to_numpy(float, na_value=np.inf), ranks[codes]))
@@ -94,14 +117,37 @@ def marker_places(first: pd.DataFrame, second: pd.DataFrame) -> tuple[pd.Index, 
 
 
 def unique_match(available: pd.Index, wanted: pd.Index) -> np.ndarray:
-    """For each wanted key its position in `available`; -1 if it is missing, absent, or there more than once."""
+    """Find keys that occur exactly once.
+
+    Parameters
+    ----------
+    available, wanted
+        The keys to search in, and those to find.
+
+    Returns
+    -------
+    numpy.ndarray
+        Each wanted key's position; -1 if it is missing, absent, or there more than once.
+    """
     single = np.flatnonzero(available.notna() & ~available.duplicated(keep=False))
     return np.append(single, -1)[available[single].get_indexer(wanted)]
 
 
 def plain_chromosomes(names: pd.Series) -> pd.Series:
-    """Chromosome names without prefix, case or leading zeros.
+    """Make chromosome names comparable between files.
 
+    Parameters
+    ----------
+    names
+        As a file writes them.
+
+    Returns
+    -------
+    pandas.Series
+        Without prefix, case or leading zeros.
+
+    Examples
+    --------
     >>> plain_chromosomes(pd.Series(["Chr01", "Gm12", "1A"])).tolist()
     ['1', '12', '1a']
     """
@@ -111,7 +157,18 @@ def plain_chromosomes(names: pd.Series) -> pd.Series:
 
 
 def positions_in(known: pd.Index, wanted: pd.Index) -> np.ndarray:
-    """`known.get_indexer(wanted)` for distinct names, without a Python object for each of millions of them."""
+    """Find names, without making a Python object for each of millions of them.
+
+    Parameters
+    ----------
+    known, wanted
+        Distinct names to search in, and the names to find.
+
+    Returns
+    -------
+    numpy.ndarray
+        Each wanted name's position, or -1.
+    """
     if known.equals(wanted):
         return np.arange(len(known))
     available, sought = (pa.array(names.astype("str"), pa.large_string()) for names in (known, wanted))

@@ -2,17 +2,21 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from types import EllipsisType
 from typing import Any, Protocol
 
-import numba
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
+from gptools._numerics.dosages import count_samples, decode, sum_markers, sum_samples
 from gptools._util.cached import cached
 from gptools._util.errors import InputError, examples
 from gptools._util.parallel import parallel_map
 from gptools.genotypes.markers import marker_table, positions_in
+
+type Positions = slice | np.ndarray | pd.Series | list[int]
+"""Numbers counted from 0, or a mask."""
 
 BLOCK_CALLS = 1 << 21  # 8 MB as float32: large enough for BLAS, small enough for the cache
 MIN_BLOCK_MARKERS = 1024
@@ -42,8 +46,21 @@ class KinshipPool(Protocol):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Genotypes:
-    """Counts of the `alt` allele. Selecting and filling give views: no calls are copied until a block is read.
+    """Counts of the `alt` allele. Selecting and imputing give views: no calls are copied until a block is read.
 
+    Parameters
+    ----------
+    source
+        The calls, markers x samples. Most users get them from `read_genotypes` or `from_numpy`.
+    samples
+        The samples' names.
+    markers
+        Indexed by marker: chrom, pos, ref, alt.
+    ploidy
+        The largest dosage.
+
+    Examples
+    --------
     >>> g = Genotypes.from_numpy([[0, 2], [2, np.nan], [1, 0]], samples=["a", "b", "c"])
     >>> g.select(samples=["b", "c"]).filled().to_numpy()
     array([[2., 0.],
@@ -53,7 +70,6 @@ class Genotypes:
     source: Calls
     samples: pd.Index
     markers: pd.DataFrame
-    """Indexed by marker: chrom, pos, ref, alt."""
     ploidy: int = 2
     notes: Mapping[str, int] = field(default_factory=dict)
     """What the reader left out or reinterpreted, in words, and how often."""
@@ -62,7 +78,7 @@ class Genotypes:
     source_rows: np.ndarray | None = None
     source_columns: np.ndarray | None = None
     pool: KinshipPool | None = None
-    """It holds only at these markers and fill values."""
+    """It holds only at these markers and imputed values."""
 
     @classmethod
     def from_numpy(
@@ -73,7 +89,24 @@ class Genotypes:
         markers: pd.DataFrame | None = None,
         ploidy: int = 2,
     ) -> Genotypes:
-        """Wrap a samples x markers array with NaN where a call is missing."""
+        """Wrap an array.
+
+        Parameters
+        ----------
+        dosages
+            Samples x markers, with NaN where a call is missing.
+        samples
+            Names; by default "0", "1" and so on.
+        markers
+            From `marker_table`; by default numbered and without positions.
+        ploidy
+            The largest dosage.
+
+        Returns
+        -------
+        Genotypes
+            Their calls are float32.
+        """
         source = np.ascontiguousarray(np.asarray(dosages, dtype=np.float32).T)
         n_markers, n_samples = source.shape
         names = pd.Index(range(n_samples) if samples is None else samples, name="sample").astype("str")
@@ -99,28 +132,49 @@ class Genotypes:
     def __repr__(self) -> str:
         return f"<Genotypes: {self.shape[0]:,} samples x {self.shape[1]:,} markers, ploidy {self.ploidy}>"
 
-    def __getitem__(self, key: Any) -> Genotypes:
+    def __getitem__(self, key: Positions | tuple[Positions, Positions | EllipsisType]) -> Genotypes:
         """Take samples, and optionally markers, by position, as scikit-learn's splitters do."""
         samples, markers = key if isinstance(key, tuple) else (key, ...)
         return self.take(samples=samples, markers=None if markers is ... else markers)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self.to_numpy(), dtype=dtype)
 
     def select(self, *, samples: Iterable[str] | None = None, markers: Iterable[str] | None = None) -> Genotypes:
-        """The named samples and markers, in the order given."""
+        """Take samples and markers by name.
+
+        Parameters
+        ----------
+        samples, markers
+            Names, in the order wanted; None for all.
+
+        Returns
+        -------
+        Genotypes
+            A view.
+        """
         return self.take(
             samples=None if samples is None else _positions(self.samples, samples, "samples"),
             markers=None if markers is None else _positions(self.markers.index, markers, "markers"),
         )
 
-    def take(self, *, samples: Any = None, markers: Any = None) -> Genotypes:
-        """Samples and markers by position, mask or slice."""
+    def take(self, *, samples: Positions | None = None, markers: Positions | None = None) -> Genotypes:
+        """Take samples and markers by position.
+
+        Parameters
+        ----------
+        samples, markers
+            Positions, a mask or a slice; None for all.
+
+        Returns
+        -------
+        Genotypes
+            A view.
+        """
         view = self
         if samples is not None:
-            view = replace(
-                view, samples=self.samples[samples], source_rows=self.rows, source_columns=self.columns[samples]
-            )
+            columns = self.columns[samples]
+            view = replace(view, samples=self.samples[samples], source_rows=self.rows, source_columns=columns)
         if markers is not None:
             fill = None if self.fill is None else self.fill[markers]
             rows = self.rows[markers]
@@ -129,7 +183,18 @@ class Genotypes:
         return view
 
     def filled(self, values: ArrayLike | None = None) -> Genotypes:
-        """A view without missing calls. With no `values` it keeps the fill it has, or takes these samples' means."""
+        """Impute the missing calls.
+
+        Parameters
+        ----------
+        values
+            For each marker, the dosage to impute. By default those already chosen, or else these samples' means.
+
+        Returns
+        -------
+        Genotypes
+            A view without missing calls.
+        """
         if values is not None:
             values = values.to_numpy() if isinstance(values, pd.Series) else values
             if np.shape(values) != (len(self.markers),):
@@ -138,48 +203,139 @@ class Genotypes:
         return self if self.fill is not None else self.replace(fill=self.means.astype(np.float32))
 
     def replace(self, **changes: Any) -> Genotypes:
-        """The same, with changes that leave the means as they are. If those are known, a pass is spared."""
+        """Change some fields. Means that are already known are kept, which spares a pass.
+
+        Parameters
+        ----------
+        **changes
+            Fields whose new values leave the markers' means as they are.
+
+        Returns
+        -------
+        Genotypes
+            A view.
+        """
         view = replace(self, **changes)
         vars(view).update({name: value for name, value in vars(self).items() if name == "means"})
         return view
 
-    def calls(self, markers: Any = slice(None)) -> np.ndarray:
-        """Markers x samples as stored (see `Calls`), never filled."""
-        stored = self.source[self.rows[markers]]
-        return stored if self._has_every_column else _gather(stored, self.columns)
+    def calls(self, markers: Positions = slice(None)) -> np.ndarray:
+        """Read calls as they are stored, never imputed.
 
-    def dosages(self, markers: Any = slice(None), *, centre: np.ndarray | None = None) -> np.ndarray:
-        """Markers x samples as float32. `centre`, if given, has a value to subtract for every marker of the view."""
+        Parameters
+        ----------
+        markers
+            Positions, a mask or a slice.
+
+        Returns
+        -------
+        numpy.ndarray
+            Markers x samples; see `Calls`.
+        """
+        stored = self.source[self.rows[markers]]
+        return stored if self._has_every_column else stored.take(self.columns, axis=1)
+
+    def dosages(self, markers: Positions = slice(None), *, centre: np.ndarray | None = None) -> np.ndarray:
+        """Read the dosages of some markers.
+
+        Parameters
+        ----------
+        markers
+            Positions, a mask or a slice.
+        centre
+            A value to subtract, for every marker of the view.
+
+        Returns
+        -------
+        numpy.ndarray
+            Markers x samples as float32, NaN where a call is missing and not imputed.
+        """
         calls = self.calls(markers)
         shift = np.zeros(len(calls), np.float32) if centre is None else centre[markers].astype(np.float32)
-        return _decode(calls, self._fill(markers), shift)
+        return decode(calls, self._fill(markers), shift)
 
     def to_numpy(self) -> np.ndarray:
-        """Samples x markers as float32, NaN where a call is missing and not filled."""
+        """Read all dosages.
+
+        Returns
+        -------
+        numpy.ndarray
+            Samples x markers as float32, NaN where a call is missing and not imputed.
+        """
         return self.dosages().T
 
     def blocks(self) -> list[slice]:
-        """Slices that cut the markers into pieces of a size that suits the cache."""
+        """Cut the markers into blocks of a size that suits the cache.
+
+        Returns
+        -------
+        list of slice
+            In the markers' order.
+        """
         size = max(MIN_BLOCK_MARKERS, BLOCK_CALLS // max(1, self.source.shape[1]))
         return [slice(start, start + size) for start in range(0, max(1, len(self.markers)), size)]
 
     def pieces(self, positions: np.ndarray) -> list[np.ndarray]:
-        """Some markers' positions, cut into pieces of the size of `blocks()`."""
+        """Cut some of the markers into pieces of the size of `blocks()`.
+
+        Parameters
+        ----------
+        positions
+            The markers' positions.
+
+        Returns
+        -------
+        list of numpy.ndarray
+            The positions, in the same order.
+        """
         return [positions[block] for block in self.blocks() if block.start < len(positions)]
 
     def map_blocks[Result](self, function: Callable[[slice], Result]) -> Iterator[Result]:
-        """Apply `function` to each of `blocks()`, on all cores, and yield the results in order."""
+        """Work through the markers on all cores, without holding them all in memory.
+
+        Parameters
+        ----------
+        function
+            It is called with each of `blocks()`.
+
+        Returns
+        -------
+        Iterator
+            The results, in order.
+        """
         return parallel_map(function, self.blocks())
 
     def marker_sums(self, weights: np.ndarray) -> np.ndarray:
-        """For each marker, the sum over samples of its centred dosage times `weights` (samples, or samples x k)."""
+        """Multiply the centred dosages by a value for each sample.
+
+        Parameters
+        ----------
+        weights
+            Samples, or samples x k.
+
+        Returns
+        -------
+        numpy.ndarray
+            Markers (x k): the sums over samples.
+        """
         if weights.ndim > 1:
             return np.column_stack([self.marker_sums(column) for column in weights.T])
         called, absent = self._weighted_calls(weights)
         return called + absent * self._fill(slice(None)) - self.means * weights.sum()
 
     def sample_sums(self, effects: np.ndarray) -> np.ndarray:
-        """For each sample, the sum over markers of its dosage times `effects` (markers, or markers x k)."""
+        """Multiply the dosages by a value for each marker.
+
+        Parameters
+        ----------
+        effects
+            Markers, or markers x k.
+
+        Returns
+        -------
+        numpy.ndarray
+            Samples (x k): the sums over markers.
+        """
         if effects.ndim > 1:
             return np.column_stack([self.sample_sums(column) for column in effects.T])
         if len(effects) != len(self.markers):
@@ -187,7 +343,7 @@ class Genotypes:
         effects = np.ascontiguousarray(effects, float)
 
         def sums(block: slice) -> np.ndarray:
-            return _sum_markers(self.source[self.rows[block]], self._fill(block), effects[block])
+            return sum_markers(self.source[self.rows[block]], self._fill(block), effects[block])
 
         return sum(self.map_blocks(sums), np.zeros(self.source.shape[1]))[self.columns]
 
@@ -207,11 +363,11 @@ class Genotypes:
         def sums(block: slice) -> np.ndarray:
             stored = self.source[self.rows[block]]
             whole = unweighted and stored.dtype == np.int8
-            return _count_samples(stored, taken) if whole else _sum_samples(stored, spread)
+            return count_samples(stored, taken) if whole else sum_samples(stored, spread)
 
         return np.hstack(list(self.map_blocks(sums)))
 
-    def _fill(self, markers: Any) -> np.ndarray:
+    def _fill(self, markers: Positions) -> np.ndarray:
         if self.fill is None:
             return np.full(len(self.rows[markers]), np.nan, np.float32)
         return np.array(self.fill[markers])  # A copy is contiguous and writable, so numba compiles one version.
@@ -229,7 +385,7 @@ class Genotypes:
     def columns(self) -> np.ndarray:
         """Where the samples are in `source`."""
         columns = np.arange(self.source.shape[1]) if self.source_columns is None else self.source_columns
-        return np.ascontiguousarray(columns, dtype=np.uint32)  # Unsigned indices spare numba a wraparound test.
+        return np.ascontiguousarray(columns, dtype=np.intp)
 
 
 def _positions(known: pd.Index, wanted: Iterable[str], what: str) -> np.ndarray:
@@ -238,64 +394,3 @@ def _positions(known: pd.Index, wanted: Iterable[str], what: str) -> np.ndarray:
     if (positions < 0).any():
         raise InputError(f"The genotypes lack some {what}: {examples(names[positions < 0])}.")
     return positions
-
-
-@numba.njit(cache=True, nogil=True)
-def _gather(stored: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    calls = np.empty((len(stored), len(columns)), stored.dtype)
-    for marker in range(len(stored)):
-        row, out = stored[marker], calls[marker]
-        for sample in range(len(columns)):
-            out[sample] = row[columns[sample]]
-    return calls
-
-
-@numba.njit(cache=True, nogil=True, forceinline=True)
-def _is_called(call: Any) -> bool:
-    return call == call if isinstance(call, np.float32) else call >= 0
-
-
-@numba.njit(cache=True, nogil=True)
-def _decode(calls: np.ndarray, fill: np.ndarray, shift: np.ndarray) -> np.ndarray:
-    dosages = np.empty(calls.shape, np.float32)
-    for marker in range(len(calls)):
-        row, out, stand_in, offset = calls[marker], dosages[marker], fill[marker], shift[marker]
-        for sample in range(len(row)):
-            out[sample] = (np.float32(row[sample]) if _is_called(row[sample]) else stand_in) - offset
-    return dosages
-
-
-@numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
-def _sum_samples(calls: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    sums = np.empty((2, len(calls)))
-    for marker in range(len(calls)):
-        row, total, absent = calls[marker], 0.0, 0.0
-        for sample in range(len(row)):
-            called, weight = _is_called(row[sample]), weights[sample]
-            total += weight * (np.float64(row[sample]) if called else 0.0)
-            absent += 0.0 if called else weight
-        sums[0, marker], sums[1, marker] = total, absent
-    return sums
-
-
-@numba.njit(cache=True, nogil=True)
-def _count_samples(calls: np.ndarray, taken: np.ndarray) -> np.ndarray:
-    """`_sum_samples` of whole calls with weights of 0 and 1, in a fraction of the time."""
-    sums = np.empty((2, len(calls)))
-    for marker in range(len(calls)):
-        row, total, absent = calls[marker], np.int32(0), np.int32(0)
-        for sample in range(len(row)):
-            call = np.int8(row[sample] & -taken[sample])
-            total, absent = np.int32(total + np.uint8(max(call, np.int8(0)))), np.int32(absent + (np.uint8(call) >> 7))
-        sums[0, marker], sums[1, marker] = total, absent
-    return sums
-
-
-@numba.njit(cache=True, nogil=True)
-def _sum_markers(calls: np.ndarray, fill: np.ndarray, effects: np.ndarray) -> np.ndarray:
-    sums = np.zeros(calls.shape[1])
-    for marker in range(len(calls)):
-        row, stand_in, effect = calls[marker], fill[marker], effects[marker]
-        for sample in range(len(row)):
-            sums[sample] += effect * (np.float32(row[sample]) if _is_called(row[sample]) else stand_in)
-    return sums

@@ -41,6 +41,5 @@ def mlm(
         whiten = Whitener(kinship, null.variance_ratio / training.weight)
         return scan(training.genotypes, training.y, fixed, whiten)[0]
 
-    return associate(
-        method, Training.of(g, y, covariates=covariates, sample_weight=sample_weight, error_variance=error_variance)
-    )
+    training = Training.of(g, y, covariates=covariates, sample_weight=sample_weight, error_variance=error_variance)
+    return associate(method, training)

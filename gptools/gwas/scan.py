@@ -1,8 +1,6 @@
 """Test each marker beside fixed effects, by generalised least squares. Both GWAS methods are built on this."""
 
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy.special import betaln, stdtr
@@ -11,6 +9,7 @@ from gptools._numerics.factors import Weighting, Whitener
 from gptools._util.errors import InputError
 from gptools._util.parallel import parallel_map
 from gptools.genotypes import Genotypes
+from gptools.genotypes.matrix import Positions
 from gptools.kinship import top_eigenvectors
 from gptools.training import Training
 
@@ -28,12 +27,10 @@ class Scan:
         """|t|, which ranks the markers as their p does; 0 for one that could not be tested."""
         return np.nan_to_num(np.abs(self.effect) / self.se)
 
-    def neg_log10_p(self, markers: Any = slice(None)) -> np.ndarray:
+    def neg_log10_p(self, markers: Positions = slice(None)) -> np.ndarray:
         t = self.strength[markers]
         pieces = np.array_split(t, 1 + len(t) // 20_000)
-        return np.concatenate(
-            list(parallel_map(partial(neg_log10_p, degrees_of_freedom=self.degrees_of_freedom), pieces))
-        )
+        return np.concatenate(list(parallel_map(lambda piece: neg_log10_p(piece, self.degrees_of_freedom), pieces)))
 
 
 def structure_design(training: Training, n_pcs: int) -> np.ndarray:

@@ -18,20 +18,55 @@ def heritability(
     sample_weight: BySample | None = None,
     error_variance: BySample | None = None,
 ) -> float:
-    """The share of the phenotypic variance, after covariates, that the markers explain additively."""
+    """Genomic heritability, by REML.
+
+    Parameters
+    ----------
+    g, y, covariates, sample_weight, error_variance
+        As for `Training.of`.
+
+    Returns
+    -------
+    float
+        The share of the phenotypic variance, after covariates, that the markers explain additively.
+    """
     training = Training.of(g, y, covariates=covariates, sample_weight=sample_weight, error_variance=error_variance)
     training = training.numeric()
     return fit_gblup(training).heritability(training.kinship)
 
 
 def inflation(gwas: pd.DataFrame) -> float:
-    """Genomic inflation: the median chi-squared of the tested markers, over its expectation with no association."""
+    """Genomic inflation.
+
+    Parameters
+    ----------
+    gwas
+        A table with the column `p`.
+
+    Returns
+    -------
+    float
+        The median chi-squared of the tested markers, over its expectation with no association.
+    """
     tested = gwas["p"][gwas["se"].notna()] if "se" in gwas and gwas["se"].notna().any() else gwas["p"]
     return float(chdtri(1, tested.median()) / chdtri(1, 0.5))
 
 
 def rank_markers(gwas: pd.DataFrame, among: pd.Index | None = None) -> pd.Index:
-    """Marker names, or those `among` some, most significant first. Ties keep their order; those without p come last."""
+    """Rank markers by their significance.
+
+    Parameters
+    ----------
+    gwas
+        A table with `marker` and `neg_log10_p`.
+    among
+        The only markers to rank; by default all.
+
+    Returns
+    -------
+    pandas.Index
+        Names, most significant first. Ties keep their order; those without a p come last.
+    """
     names, score = pd.Index(gwas["marker"], name="marker"), gwas["neg_log10_p"].to_numpy(float, na_value=np.nan)
     order = np.argsort(-score, kind="stable")
     return names[order if among is None else order[positions_in(among, names)[order] >= 0]]
@@ -40,9 +75,23 @@ def rank_markers(gwas: pd.DataFrame, among: pd.Index | None = None) -> pd.Index:
 def find_loci(
     g: Genotypes, gwas: pd.DataFrame, *, threshold: float | None = None, r2: float = 0.2, window: int = 5_000_000
 ) -> pd.DataFrame:
-    """Clump the markers whose p is under `threshold` (0.05 / markers by default) into loci, strongest first.
+    """Clump the significant markers into loci.
 
-    Returns each lead marker's row of `gwas`, with the locus's start, end and n_markers.
+    Parameters
+    ----------
+    g
+        The samples in which LD is measured.
+    gwas
+        A result of `mlm`, `farmcpu` or `io.match_gwas`.
+    threshold
+        The p under which a marker is significant; by default 0.05 over the number of markers.
+    r2, window
+        As for `ld.clump`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Each lead marker's row of `gwas`, strongest first, with the locus's start, end and n_markers.
     """
     cut = -np.log10(threshold or 0.05 / len(gwas))
     hits = gwas[gwas["neg_log10_p"] > cut]

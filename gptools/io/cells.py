@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
-import numba
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gptools._numerics.codes import code_cells
 from gptools._util.errors import InputError
 from gptools._util.parallel import cores, parallel_map
 from gptools._util.progress import progress
@@ -22,8 +22,6 @@ from gptools.io import text
 
 CHUNK_BYTES = 1 << 22
 _PADDING = b"\n" * 8  # The compiled loop reads eight bytes at a time.
-_SLOT_BITS = 16
-_TAB, _NEWLINE, _SPACE, _QUOTE, _COLON = b'\t\n ":'
 
 
 @dataclass(frozen=True)
@@ -52,7 +50,7 @@ class Lines:
         data = np.frombuffer(self.data, np.uint8)
         if len(self) and (too_short := self.spans[:, 2] - self.spans[:, 1] < n - 1).any():
             raise self._miscounted(int(too_short.argmax()), n)
-        faulty, codes, offsets, letters = _code_cells(data, self.spans, ord(self.delimiter), parts, n)
+        faulty, codes, offsets, letters = code_cells(data, self.spans, ord(self.delimiter), parts, n)
         if faulty >= 0:
             raise self._miscounted(faulty, n)
         found = pa.Array.from_buffers(
@@ -152,103 +150,3 @@ def _decoded(path: Path, raw: pa.Array) -> pa.Array:
 
 def _wrong_length(path: Path, number: int, what: str) -> InputError:
     return InputError(f"{path}, row {number} has {what}. Correct the row or, if the file is cut short, copy it again.")
-
-
-@numba.njit(cache=True, nogil=True)
-def look_up(table: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """`table[codes]`, for a table with one row, or with one for each row of `codes`."""
-    values = np.empty(codes.shape, table.dtype)
-    for line in range(len(codes)):
-        meanings, row, out = table[line % len(table)], codes[line], values[line]
-        for cell in range(len(row)):
-            out[cell] = meanings[np.uint32(row[cell])]
-    return values
-
-
-@numba.njit(cache=True, nogil=True)
-def tally(codes: np.ndarray, n: int) -> np.ndarray:
-    """How often each of `n` codes occurs in each row."""
-    counts = np.zeros((len(codes), n), np.int32)
-    for line in range(len(codes)):
-        row, out = codes[line], counts[line]
-        for cell in range(len(row)):
-            out[np.uint32(row[cell])] += 1
-    return counts
-
-
-@numba.njit(cache=True, nogil=True)
-def _eight_bytes(data: np.ndarray, at: int) -> np.uint64:
-    word = np.uint64(0)
-    for byte in range(8):  # Compiles to one load.
-        word |= np.uint64(data[np.uint64(at + byte)]) << np.uint64(8 * byte)
-    return word
-
-
-@numba.njit(cache=True, nogil=True)
-def _slot(key: np.uint64) -> np.uint64:
-    return (key * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(64 - _SLOT_BITS)
-
-
-@numba.njit(cache=True, nogil=True)
-def _next_stop(data: np.ndarray, at: int, delimiter: int, other: int) -> int:
-    while True:
-        byte = data[np.uint64(at)]
-        if (byte == delimiter) | (byte == other) | (byte == _NEWLINE):
-            return at
-        at += 1
-
-
-@numba.njit(cache=True, nogil=True)
-def _code_cells(
-    data: np.ndarray, spans: np.ndarray, delimiter: int, subfields: np.ndarray, n: int
-) -> tuple[int, np.ndarray, np.ndarray, np.ndarray]:
-    """Return the first line without `n` cells (or -1), the codes, and their spellings as offsets and bytes.
-
-    A cell and the byte that ends it, if they fit in eight bytes, are the key to a cache of codes. Each cell is first
-    taken to be as long as the one before, so that most cost one load and one comparison. A spelling that is long, or
-    has dropped out of the cache, gets a new code.
-    """
-    codes = np.empty((len(spans), n), np.int32)
-    offsets, letters, n_codes = np.empty(codes.size + 1, np.int64), np.empty(len(data), np.uint8), 0
-    keys, cached = np.zeros(1 << _SLOT_BITS, np.uint64), np.zeros(1 << _SLOT_BITS, np.int32)
-    offsets[0], step, mask, blanks = 0, 1, np.uint64(0xFF), delimiter == _SPACE
-    for line in range(len(spans)):
-        at, end, subfield, row = spans[line, 1], spans[line, 2], subfields[line], codes[line]
-        other = _TAB if blanks else _COLON if subfield >= 0 else delimiter
-        cell = 0
-        while cell < n:
-            while blanks and (data[np.uint64(at)] == _SPACE or data[np.uint64(at)] == _TAB):
-                at += 1
-            if at > end - blanks:
-                return line, codes, offsets, letters
-            for _ in range(subfield):
-                at = _next_stop(data, at, delimiter, other)
-                at += data[np.uint64(at)] == _COLON
-            key = _eight_bytes(data, at) & mask
-            if keys[_slot(key)] != key:
-                step = _next_stop(data, at, delimiter, other) - at + 1
-                mask = ~np.uint64(0) >> np.uint64(64 - 8 * min(step, 8))
-                key = _eight_bytes(data, at) & mask
-                if step > 8 or keys[_slot(key)] != key:
-                    for byte in range(step - 1):
-                        letters[offsets[n_codes] + byte] = data[at + byte]
-                    offsets[n_codes + 1] = offsets[n_codes] + step - 1
-                    keys[_slot(key)], cached[_slot(key)] = key if step <= 8 else np.uint64(0), n_codes
-                    n_codes += 1
-            row[cell] = cached[_slot(key)]
-            at, cell = at + step, cell + 1
-            if step > 8:
-                step, mask = 1, np.uint64(0xFF)
-            if subfield >= 0 and data[np.uint64(at - 1)] == _COLON:
-                at = _next_stop(data, at, delimiter, delimiter) + 1
-            elif subfield <= 0 and (key >> np.uint64(8 * step - 8)) == delimiter and not (blanks and step == 1):
-                while cell < n:  # The common case in a loop of its own: plain cells of one length.
-                    key = _eight_bytes(data, at) & mask
-                    if keys[_slot(key)] != key or (key >> np.uint64(8 * step - 8)) != delimiter:
-                        break
-                    row[np.uint64(cell)] = cached[_slot(key)]
-                    at, cell = at + step, cell + 1
-        for byte in data[at:end]:
-            if byte != delimiter and byte != _SPACE and byte != _TAB and byte != _QUOTE:
-                return line, codes, offsets, letters
-    return -1, codes, offsets[: n_codes + 1], letters[: offsets[n_codes]]

@@ -33,8 +33,21 @@ _MISSING = pa.array(sorted(text.MISSING), pa.large_string())
 
 
 def trait_kind(values: pd.Series) -> Kind | None:
-    """How a column can be predicted; None if it is empty, constant, an ID, dates, or text that hardly repeats.
+    """Tell how a column can be predicted.
 
+    Parameters
+    ----------
+    values
+        A column from `read_phenotypes`.
+
+    Returns
+    -------
+    str or None
+        "quantitative", "binary" or "multiclass". None if it is empty, constant, an ID, dates, or text that hardly
+        repeats.
+
+    Examples
+    --------
     >>> trait_kind(pd.Series([1, 3, 5, 3])), trait_kind(pd.Series([0, 1, 1])), trait_kind(pd.Series(list("abcabc")))
     ('quantitative', 'binary', 'multiclass')
     """

@@ -75,7 +75,18 @@ def read_genotypes(
 
 
 def genotype_files(path: Location | Sequence[Location]) -> list[Path]:
-    """Every file that `read_genotypes(path)` opens."""
+    """List the files that `read_genotypes` would open.
+
+    Parameters
+    ----------
+    path
+        As for `read_genotypes`.
+
+    Returns
+    -------
+    list of Path
+        With the .bim, .fam and .map files that go with them.
+    """
     files = []
     for file in _paths(path):
         files.append(file)

@@ -33,13 +33,11 @@ def read_genes(path: str | PathLike[str]) -> pd.DataFrame:
             if len(fields) < 9 or not (fields[3].isdecimal() and fields[4].isdecimal()):
                 raise InputError(f"{path}, row {number}: a GFF3 row has 9 tab-separated fields, with whole positions.")
             if text.word(fields[2]) == "gene":
-                tags = {
-                    key.strip(): unquote(value) for key, _, value in (t.partition("=") for t in fields[8].split(";"))
-                }
+                pairs = (tag.partition("=") for tag in fields[8].split(";"))
+                tags = {key.strip(): unquote(value) for key, _, value in pairs}
                 name = tags.get("Name", "")
-                genes.append(
-                    (tags.get("ID") or name or f"row {number}", name, unquote(fields[0]), *map(int, fields[3:5]))
-                )
+                gene = tags.get("ID") or name or f"row {number}"
+                genes.append((gene, name, unquote(fields[0]), *map(int, fields[3:5])))
     if not genes:
         raise InputError(f'{path} has no feature of type "gene". Give the genome\'s gene annotation, as GFF3.')
     return pd.DataFrame(genes, columns=["gene", "name", "chrom", "start", "end"])

@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from gptools._numerics.codes import look_up
 from gptools._util.errors import InputError
 from gptools.genotypes import Calls, Genotypes
 from gptools.genotypes.calls import spool
-from gptools.io.cells import Lines, look_up, scan
+from gptools.io.cells import Lines, scan
 from gptools.io.letters import DASH, Vocabulary, count_alleles
 from gptools.io.maps import placed
 from gptools.io.numeric import Numbers, levels_of, parse_dosages, settle_dosages

@@ -11,11 +11,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from gptools._numerics.codes import look_up, tally
 from gptools._util.errors import InputError
 from gptools.genotypes import Calls
 from gptools.genotypes.calls import spool
 from gptools.io import text
-from gptools.io.cells import Lines, look_up, tally
+from gptools.io.cells import Lines
 from gptools.io.store import compact, row_blocks
 
 MULTIALLELIC = "markers with more than two alleles, left out"
@@ -103,7 +104,8 @@ def count_alleles(
     def blocks() -> Iterator[np.ndarray]:
         stop = 0
         for codes in row_blocks(coded):
-            rows, present = slice(stop, stop := stop + len(codes)), calls
+            rows, present = slice(stop, stop + len(codes)), calls
+            stop = rows.stop
             if codes.dtype != np.int8:  # Very many distinct calls, as with indels: keep the block's tables small.
                 flat, used = pd.factorize(codes.ravel())
                 codes, present = flat.reshape(codes.shape), [calls[int(number)] for number in used]

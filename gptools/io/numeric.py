@@ -95,14 +95,14 @@ def settle_dosages(
     def recode(block: np.ndarray) -> np.ndarray:
         missing = block == ABSENT
         for code in codes:
-            missing |= (coded := block == code)
+            coded = block == code
+            missing |= coded
             notes[f"calls of {code:g}, taken as missing"] += int(np.count_nonzero(coded))
         if block.dtype == np.int8 and shift % 1 == 0:
             return np.where(missing, np.int8(ABSENT), block + np.int8(shift))
         dosages = np.where(missing, np.nan, block + shift)
-        notes[f"imputed dosages a little outside 0 to {ploidy}, set to the limit"] += int(
-            ((dosages < 0) | (dosages > ploidy)).sum()
-        )
+        outside = (dosages < 0) | (dosages > ploidy)
+        notes[f"imputed dosages a little outside 0 to {ploidy}, set to the limit"] += int(outside.sum())
         return compact(dosages.clip(0, ploidy))
 
     return spool(map(recode, row_blocks(calls)), calls.shape[1]) if shift or codes or overshoots else calls, ploidy

@@ -56,7 +56,18 @@ def loosely(names: Iterable[str]) -> pd.Index:
 
 
 def match_samples(genotyped: Iterable[str], phenotyped: Iterable[str]) -> SampleMatch:
-    """Join two sets of IDs exactly. The matched ones keep the order of `genotyped`."""
+    """Join two sets of IDs exactly.
+
+    Parameters
+    ----------
+    genotyped, phenotyped
+        The IDs in the two files.
+
+    Returns
+    -------
+    SampleMatch
+        Its `matched` keep the order of `genotyped`.
+    """
     left, right = (pd.Index(list(names), dtype="str", name="sample").unique() for names in (genotyped, phenotyped))
     only_left, only_right = left[~left.isin(right)], right[~right.isin(left)]
     spelled = dict(zip(loosely(left), left, strict=True)) | dict(zip(loosely(only_left), only_left, strict=True))
@@ -65,10 +76,22 @@ def match_samples(genotyped: Iterable[str], phenotyped: Iterable[str]) -> Sample
 
 
 def read_names(path: str | PathLike[str], known: Iterable[str]) -> tuple[list[str], list[str]]:
-    """Read a list of samples or markers, and return those that are `known` and those that are not.
+    """Read a list of samples or markers.
 
     Of several columns, the one with most known names is taken. A first row that is not known is a header only if it
     reads like one; otherwise it is reported, as it may be a mistyped name.
+
+    Parameters
+    ----------
+    path
+        Text or a workbook.
+    known
+        The names that may occur.
+
+    Returns
+    -------
+    list of str, list of str
+        The listed names that are known, and those that are not.
     """
     path, names = Path(path), set(known)
     if is_workbook(path):

@@ -8,18 +8,19 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import numba
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from gptools._util.errors import InputError
+from gptools._numerics.dosages import transpose
+from gptools._util.errors import InputError, examples
 from gptools._util.files import atomic
 from gptools.genotypes import Calls, Genotypes
 from gptools.genotypes.calls import ABSENT, DiskCalls, PackedCalls, spool, stored_rows
 
 BLOCK_BYTES = 1 << 23
 VERSION = 1
+FILES = ("genotypes.json", "markers.arrow", "calls.bin")
 
 
 @dataclass(frozen=True)
@@ -59,37 +60,35 @@ def row_blocks(calls: Calls) -> Iterator[np.ndarray]:
 
 def transposed(calls: Calls) -> Calls:
     if not isinstance(calls, DiskCalls):
-        return _transpose(np.asarray(calls))
+        return transpose(np.asarray(calls))
     size = max(2048, BLOCK_BYTES // np.dtype(calls.dtype).itemsize // calls.shape[0])
-    blocks = (_transpose(calls.columns(start, start + size)) for start in range(0, calls.shape[1], size))
+    blocks = (transpose(calls.columns(start, start + size)) for start in range(0, calls.shape[1], size))
     return spool(blocks, calls.shape[0])
 
 
-@numba.njit(cache=True, nogil=True)
-def _transpose(block: np.ndarray) -> np.ndarray:
-    """In tiles that fit the cache, which NumPy's copy does not use."""
-    out = np.empty(block.shape[::-1], block.dtype)
-    for first in range(0, len(block), 32):
-        tile = block[first : first + 32]
-        for column in range(len(out)):
-            for row in range(len(tile)):
-                out[column, np.uint64(first + row)] = tile[row, column]
-    return out
-
-
 def store_genotypes(g: Genotypes, folder: str | os.PathLike[str]) -> None:
-    """Write the calls, marker by marker, with the names, map, ploidy and notes. An earlier store is replaced."""
+    """Write genotypes in a form that opens at once.
+
+    Parameters
+    ----------
+    g
+        Their calls, names, map, ploidy and notes are kept.
+    folder
+        An earlier store is replaced. A folder that holds anything else is refused.
+    """
     folder = Path(folder)
-    if folder.exists() and not (folder / "genotypes.json").is_file() and (folder.is_file() or any(folder.iterdir())):
+    names = {path.name for path in folder.glob("*")}
+    if folder.is_file() or (names and "genotypes.json" not in names):
         raise InputError(f"{folder} exists and is not a store of genotypes. Choose another folder.")
+    if added := sorted(names - {name for name in FILES if (folder / name).is_file()}):
+        raise InputError(f"{folder} holds {examples(added)} beside its genotypes. Move that, or choose another folder.")
     with atomic(folder) as draft:
         draft.mkdir()
         with (draft / "calls.bin").open("wb") as file:
             for block in g.map_blocks(partial(stored_rows, g)):
                 file.write(block.data)
-        g.markers.reset_index().to_feather(
-            draft / "markers.arrow", compression="uncompressed", chunksize=len(g.markers)
-        )
+        markers = g.markers.reset_index()
+        markers.to_feather(draft / "markers.arrow", compression="uncompressed", chunksize=len(markers))
         facts = {
             "version": VERSION,
             "dtype": block.dtype.name,
@@ -102,7 +101,18 @@ def store_genotypes(g: Genotypes, folder: str | os.PathLike[str]) -> None:
 
 
 def open_genotypes(folder: str | os.PathLike[str]) -> Genotypes:
-    """Open what `store_genotypes` wrote. No calls are read until they are needed."""
+    """Open a store of genotypes.
+
+    Parameters
+    ----------
+    folder
+        What `store_genotypes` wrote.
+
+    Returns
+    -------
+    Genotypes
+        No calls are read until they are needed.
+    """
     folder = Path(folder).resolve()
     try:
         facts = json.loads((folder / "genotypes.json").read_text(encoding="utf-8"))

@@ -15,11 +15,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gptools._numerics.codes import look_up
 from gptools._util.errors import InputError
 from gptools.genotypes import Genotypes, chromosome_order, genome_order
 from gptools.genotypes.calls import spool
 from gptools.io import text
-from gptools.io.cells import Lines, look_up, scan
+from gptools.io.cells import Lines, scan
 from gptools.io.letters import MULTIALLELIC, RESCALED
 from gptools.io.maps import describe_markers, written_sites
 from gptools.io.numeric import parse_dosages

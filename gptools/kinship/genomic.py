@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-import numba
 import numpy as np
 import pandas as pd
 from scipy.linalg import eigh
@@ -16,7 +15,18 @@ from gptools.kinship.products import centred_products
 
 
 def kinship_scale(reference: Genotypes) -> float:
-    """VanRaden's divisor: the sum of ploidy p (1 - p) over markers."""
+    """VanRaden's divisor.
+
+    Parameters
+    ----------
+    reference
+        The samples that give the allele frequencies p.
+
+    Returns
+    -------
+    float
+        The sum of ploidy p (1 - p) over markers.
+    """
     frequency = reference.means / reference.ploidy
     # The absolute value serves arrays coded otherwise than 0 to ploidy; predictions do not depend on the scale.
     return float(reference.ploidy * np.abs(frequency * (1 - frequency)).sum()) or 1.0
@@ -66,23 +76,57 @@ class Pool:
 
 
 def pooled(g: Genotypes, samples: Iterable[str] | None = None) -> Genotypes:
-    """`g`, filled, such that all its views within `samples` (by default all) share the work of one kinship."""
+    """Let subsets of the samples, such as folds, share the work of one kinship.
+
+    Parameters
+    ----------
+    g
+        Missing calls get mean imputation, unless they are imputed already.
+    samples
+        The samples that the subsets are taken from; by default all.
+
+    Returns
+    -------
+    Genotypes
+        A view of `g`, from which to take the subsets.
+    """
     g = g.filled()
     members = g if samples is None else g.select(samples=samples)
     return g if g.pool and g.pool.contains(members) else g.replace(pool=Pool(members.replace(pool=None)))
 
 
 def kinship(g: Genotypes) -> np.ndarray:
-    """VanRaden's first kinship matrix, with the allele frequencies of these samples. Do not write to it."""
+    """VanRaden's first kinship matrix.
+
+    Parameters
+    ----------
+    g
+        These samples give the allele frequencies. Missing calls get mean imputation, unless they are imputed already.
+
+    Returns
+    -------
+    numpy.ndarray
+        Samples x samples. It may be shared, so do not write to it.
+    """
     g = pooled(g)
     assert g.pool
     return g.pool.among(g)
 
 
 def kinship_with(g: Genotypes, reference: Genotypes) -> tuple[np.ndarray, np.ndarray]:
-    """The kinship of `g` (rows) with `reference` (columns), and of each sample of `g` with itself.
+    """The kinship of new samples with those of a reference.
 
-    Both hold the same markers. Allele frequencies and fill values are those of `reference`.
+    Parameters
+    ----------
+    g
+        The new samples.
+    reference
+        At the same markers. It gives the allele frequencies and the imputed values.
+
+    Returns
+    -------
+    numpy.ndarray, numpy.ndarray
+        Samples of `g` x samples of `reference`, and each sample of `g` with itself.
     """
     reference = reference.filled()
     g, centre, scale = g.filled(reference.fill), reference.means, kinship_scale(reference)
@@ -90,26 +134,30 @@ def kinship_with(g: Genotypes, reference: Genotypes) -> tuple[np.ndarray, np.nda
         return reference.pool.between(g, reference)
 
     def squares(block: slice) -> np.ndarray:
-        return _squared_distances(g.dosages(block), centre[block])
+        centred = g.dosages(block) - centre[block, None]
+        return np.einsum("ms,ms->s", centred, centred)
 
     cross = centred_products(reference, g)
     cross /= scale
     return cross, sum(g.map_blocks(squares), np.zeros(len(g))) / scale
 
 
-@numba.njit(cache=True, nogil=True)
-def _squared_distances(dosages: np.ndarray, centre: np.ndarray) -> np.ndarray:
-    sums = np.zeros(dosages.shape[1])
-    for marker in range(len(dosages)):
-        row, mean = dosages[marker], centre[marker]
-        for sample in range(len(row)):
-            sums[sample] += (row[sample] - mean) ** 2
-    return sums
-
-
 @serial_blas()
 def top_eigenvectors(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The largest eigenvalues, descending, and their vectors as columns, each with its largest entry positive."""
+    """The leading part of an eigendecomposition.
+
+    Parameters
+    ----------
+    matrix
+        A symmetric matrix, such as a kinship.
+    count
+        How many to find; at most one less than its rows.
+
+    Returns
+    -------
+    numpy.ndarray, numpy.ndarray
+        The eigenvalues, descending, and their vectors as columns, each with its largest entry positive.
+    """
     n = len(matrix)
     count = min(count, n - 1)
     if count < 1:
@@ -123,7 +171,20 @@ def top_eigenvectors(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.nda
 
 
 def principal_components(g: Genotypes, *, count: int = 4) -> tuple[pd.DataFrame, pd.Series]:
-    """Each sample's scores, and the share of the marker variance that each component holds."""
+    """The principal components of the markers.
+
+    Parameters
+    ----------
+    g
+        The samples.
+    count
+        The number of components.
+
+    Returns
+    -------
+    pandas.DataFrame, pandas.Series
+        Each sample's scores, and the share of the marker variance that each component holds.
+    """
     matrix = kinship(g)
     values, vectors = top_eigenvectors(matrix, count)
     values = np.maximum(values, 0)

@@ -1,7 +1,7 @@
 """The sums over markers of two samples' centred dosages: the work behind every kinship.
 
 Diploid calls are mostly whole, so their products can be counted on bits, several times faster than BLAS multiplies.
-What a filled or fractional dosage adds beyond its nearest whole one is then put right, one dosage at a time.
+What an imputed or fractional dosage adds beyond its nearest whole one is then put right, one dosage at a time.
 """
 
 from itertools import pairwise
@@ -21,9 +21,10 @@ MOST_FRACTIONAL = 0.1  # Beyond this share of the dosages, putting them right ta
 def centred_products(reference: Genotypes, g: Genotypes | None = None) -> np.ndarray:
     """Samples of `g` (by default the reference's own) x samples of `reference`, about the latter's means.
 
-    Both are filled, and hold the same markers.
+    Both are imputed, and hold the same markers.
     """
-    own, g = g is None, reference if g is None else g
+    own = g is None
+    g = reference if g is None else g
     if len(g.markers) != len(reference.markers):
         raise InputError(f"These genotypes have {len(g.markers):,} markers, not {len(reference.markers):,}.")
     if not len(g) or not len(reference):
@@ -73,9 +74,8 @@ def _recentre(products: np.ndarray) -> np.ndarray:
 
 def tiles(n: int) -> list[slice]:
     """Even runs of samples, so few in each that their products with all others take little memory."""
-    return [
-        slice(*edges) for edges in pairwise(np.linspace(0, n, 1 + max(1, -(-n // TILE_SAMPLES))).astype(int).tolist())
-    ]
+    edges = np.linspace(0, n, 1 + max(1, -(-n // TILE_SAMPLES))).astype(int)
+    return [slice(*pair) for pair in pairwise(edges.tolist())]
 
 
 def _mostly_whole(g: Genotypes) -> bool:

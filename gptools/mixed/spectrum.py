@@ -63,9 +63,8 @@ class Spectrum:
         matrix -= (matrix @ fixed + (np.trace(matrix) / n + 1e-6) * fixed) @ fixed.T
         values, vectors = np.linalg.eigh(matrix)
         basis, regression = vectors[:, n_fixed:] * root, np.linalg.solve(triangle, (fixed * root).T)
-        return cls(
-            values[n_fixed:].clip(0), basis, training.weight, regression, regression @ kernel, training.residual_floor
-        )
+        values = values[n_fixed:].clip(0)
+        return cls(values, basis, training.weight, regression, regression @ kernel, training.residual_floor)
 
     @property
     def scale(self) -> float:

@@ -1,4 +1,4 @@
-"""What every model shares: reading its arguments, remembering its markers and filling missing calls."""
+"""What every model shares: reading its arguments, remembering its markers and imputing missing calls."""
 
 import warnings
 from abc import ABC, abstractmethod
@@ -79,6 +79,10 @@ class GenomicModel(BaseEstimator, ABC):
 
     def unsavable_reason(self) -> str | None:
         """Why a model folder, which holds no code, cannot hold this model; None if it can. It needs no fit."""
+        try:
+            self.saved_settings()
+        except InputError as error:
+            return str(error)
         return None
 
     def saved_settings(self) -> dict[str, Any]:
@@ -90,17 +94,28 @@ class GenomicModel(BaseEstimator, ABC):
         return cls(**settings)
 
     def remember_markers(self, g: Genotypes) -> None:
-        """Take the markers, fill values and ploidy of `g` as the model's own."""
+        """Take the markers, imputed values and ploidy of `g` as the model's own."""
         self.markers_, self.fill_, self.ploidy_, self.n_features_in_ = g.markers, g.fill, g.ploidy, len(g.markers)
 
     def predict(self, X: Samples) -> np.ndarray:
-        """A prediction for each sample of `X`, in its order. `Genotypes` are harmonised with the model's markers."""
+        """Predict new samples.
+
+        Parameters
+        ----------
+        X
+            `Genotypes` are harmonised with the model's markers. An array must hold them in their order.
+
+        Returns
+        -------
+        numpy.ndarray
+            A prediction for each sample of `X`, in its order.
+        """
         g = self.view(X)
         with serial_blas():
             return self._predict(g)
 
-    def view(self, X: Any) -> Genotypes:
-        """`X` as the model sees it: its own markers, with its own fill values."""
+    def view(self, X: Samples) -> Genotypes:
+        """`X` as the model sees it: its own markers, with its own imputed values."""
         check_is_fitted(self)
         if not isinstance(X, Genotypes) or self._fitted_without_names(X):
             return replace(self._wrap(X, reset=False), markers=self.markers_, ploidy=self.ploidy_).filled(self.fill_)
@@ -116,7 +131,22 @@ class GenomicModel(BaseEstimator, ABC):
         return harmonised.genotypes.filled(self.fill_)
 
     def harmonised(self, g: Genotypes, *, min_coverage: float = 0.5, trust_coding: bool = False) -> Harmonised:
-        """`g` in the model's markers and alleles. Unless you `trust_coding`, doubt about the alleles is an error."""
+        """Express new genotypes in the model's markers and alleles.
+
+        Parameters
+        ----------
+        g
+            The new genotypes.
+        min_coverage
+            The least share of the model's markers that must be usable.
+        trust_coding
+            Go on even where it is in doubt which allele is counted.
+
+        Returns
+        -------
+        Harmonised
+            The genotypes, and what was done to each marker.
+        """
         harmonised = harmonise(g, self.markers_, self.ploidy_, min_coverage=min_coverage)
         if not trust_coding:
             check_coding(harmonised, np.asarray(self.fill_, float))
@@ -139,6 +169,9 @@ class GenomicModel(BaseEstimator, ABC):
         return tags
 
     @abstractmethod
+    def without_covariates(self, training: Training) -> Training: ...
+
+    @abstractmethod
     def _target(self, training: Training) -> Training: ...
 
     @abstractmethod
@@ -152,7 +185,18 @@ class GenomicRegressor(RegressorMixin, GenomicModel):
     """A model of a quantitative trait. It predicts the phenotype of a sample with average covariates."""
 
     def score(self, X: Samples, y: BySample, sample_weight: BySample | None = None) -> float:
-        """R² of the predictions. The samples are joined as `fit` joins them."""
+        """Score the predictions.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+
+        Returns
+        -------
+        float
+            R².
+        """
         return super().score(*_joined(X, y, sample_weight))
 
     def _target(self, training: Training) -> Training:
@@ -167,16 +211,49 @@ class GenomicClassifier(ClassifierMixin, GenomicModel):
     """A model of a class trait. `_fit` gets `y` as positions in `classes_`; `_predict` gives probabilities."""
 
     def predict_proba(self, X: Samples) -> np.ndarray:
-        """Samples x `classes_`."""
+        """Predict the probabilities of the classes.
+
+        Parameters
+        ----------
+        X
+            As for `predict`.
+
+        Returns
+        -------
+        numpy.ndarray
+            Samples x `classes_`.
+        """
         return super().predict(X)
 
     def predict(self, X: Samples) -> np.ndarray:
-        """The most probable class of each sample."""
+        """Predict classes.
+
+        Parameters
+        ----------
+        X
+            `Genotypes` are harmonised with the model's markers. An array must hold them in their order.
+
+        Returns
+        -------
+        numpy.ndarray
+            The most probable class of each sample.
+        """
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
     def score(self, X: Samples, y: BySample, sample_weight: BySample | None = None) -> float:
-        """The share of samples that are correctly classified. They are joined as `fit` joins them."""
+        """Score the predictions.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+
+        Returns
+        -------
+        float
+            The share of samples that are correctly classified.
+        """
         return super().score(*_joined(X, y, sample_weight))
 
     def _target(self, training: Training) -> Training:

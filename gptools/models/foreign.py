@@ -1,7 +1,5 @@
 """Let any scikit-learn estimator take part in a comparison."""
 
-from typing import Any
-
 import numpy as np
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.utils.validation import has_fit_parameter
@@ -15,8 +13,6 @@ from gptools.training import Training
 
 class _Foreign(GenomicModel):
     """Gives the estimator imputed dosages, with covariates allowed for, and weights if it takes them."""
-
-    without_covariates: Any
 
     def __init__(self, estimator: BaseEstimator) -> None:
         self.estimator = estimator

@@ -22,3 +22,10 @@ def encode(g: Genotypes, one_hot: bool, markers: np.ndarray | slice = slice(None
         return dosages
     wholes = np.arange(g.ploidy + 1, dtype=np.float32)[:, None]
     return (np.ceil(dosages - 0.5)[:, None] == wholes).reshape(len(dosages) * len(wholes), len(g)).astype(np.float32)
+
+
+def by_marker(terms: np.ndarray, seen: np.ndarray, n_markers: int) -> np.ndarray:
+    """Samples x inputs (x classes) of the markers at `seen`, added up to samples x all markers (x classes)."""
+    values = np.zeros((len(terms), n_markers, *terms.shape[2:]), terms.dtype)
+    values[:, seen] = terms.reshape(len(terms), len(seen), -1, *terms.shape[2:]).sum(axis=2)
+    return values

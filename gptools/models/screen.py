@@ -12,13 +12,25 @@ ASSOCIATED_SHARE = 0.2
 
 
 def screen_markers(training: Training, count: int | None, *, classes: bool = False) -> np.ndarray:
-    """The ascending positions of `count` markers; of all, if there are no more than that or `count` is None.
+    """Choose the markers for a costly model.
 
-    A fifth are those most correlated with the trait, so that large loci are kept. The rest are spread evenly over
-    the other markers that vary, in genome order: the most correlated alone would crowd into a few regions and lose
-    a polygenic trait. With `classes`, the classes take turns, each being set against all others.
+    A fifth are those most correlated with the trait, so that large loci are kept. The rest are spread evenly over the
+    other markers that vary, in genome order: the most correlated alone would crowd into a few regions and lose a
+    polygenic trait.
 
-    Samples that judge the model, also those that only stop it early, must not be in `training`.
+    Parameters
+    ----------
+    training
+        Samples that judge the model, also those that only stop it early, must not be among them.
+    count
+        How many to choose; None for all.
+    classes
+        Whether the trait has classes. They take turns, each being set against all others.
+
+    Returns
+    -------
+    numpy.ndarray
+        Ascending positions; of all markers, if there are no more than `count`.
     """
     g = training.genotypes
     if count is not None and count < 1:
@@ -52,8 +64,7 @@ def _association(training: Training, classes: bool) -> np.ndarray:
         centred = g.dosages(block, centre=centre)
         products = (centred @ probes).astype(float)
         squares = np.square(centred, out=centred) @ probes[:, :1] - np.square(products[:, :1]) / weight.sum()
-        return np.divide(
-            np.square(products[:, 1:]), squares, out=np.full_like(products[:, 1:], -1), where=squares > 1e-9
-        )
+        shared = np.square(products[:, 1:])
+        return np.divide(shared, squares, out=np.full_like(shared, -1), where=squares > 1e-9)
 
     return np.concatenate(list(g.map_blocks(explained)))

@@ -1,7 +1,7 @@
 """The form that the kernel and Bayesian models share: marker effects, plus a Gaussian bump at each training sample."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from gptools.kinship import kinship_scale, kinship_with
 from gptools.kinship.products import tiles
 from gptools.mixed.covariance import Covariance, mean_squared_distance, squared_distances
 from gptools.mixed.sampler import Posterior
-from gptools.models.base import GenomicModel
+from gptools.models.base import GenomicModel, Samples
 from gptools.training import Training
 
 PATH_POINTS = 24
@@ -53,18 +53,29 @@ class LinearScore(GenomicModel):
     """A model whose score is `intercept_` plus the dosages times `effects_`."""
 
     stored: ClassVar[tuple[str, ...]] = ("effects_", "intercept_", "means_")
+    intercept_: float | np.ndarray
 
     @property
-    def expected_value_(self) -> Any:
+    def expected_value_(self) -> float | np.ndarray:
         """The prediction for the training samples' mean genotype, from which `explain` counts."""
         return self._score_at_mean()
 
     @serial_blas()
-    def explain(self, X: Any) -> np.ndarray:
-        """Samples x markers: each marker's part in the prediction less `expected_value_`.
+    def explain(self, X: Samples) -> np.ndarray:
+        """Each marker's part in each prediction.
 
         These are integrated gradients from the mean genotype (Sundararajan et al. 2017). For marker effects they
         are exact SHAP values.
+
+        Parameters
+        ----------
+        X
+            The samples to explain.
+
+        Returns
+        -------
+        numpy.ndarray
+            Samples x markers. With `expected_value_` they add up to the prediction.
         """
         return self._attributions(self.view(X))
 

@@ -63,12 +63,21 @@ def save_model(
     model: GenomicModel,
     folder: str | PathLike[str],
     *,
-    about: Mapping[str, Any] | None = None,
-    extras: Mapping[str, Any] | None = None,
+    about: Mapping[str, object] | None = None,
+    extras: Mapping[str, object] | None = None,
 ) -> None:
-    """Save a fitted model. A folder that holds anything but a model is left alone.
+    """Save a fitted model.
 
-    `about` is plain facts. `extras` may hold whatever a model may store.
+    Parameters
+    ----------
+    model
+        One of the models of this package.
+    folder
+        An earlier model is replaced. A folder that holds anything else is refused.
+    about
+        Plain facts to keep with it.
+    extras
+        Further values, of any kind that a model may store.
     """
     check_is_fitted(model)
     folder = Path(folder)
@@ -97,7 +106,18 @@ def save_model(
 
 
 def load_model(folder: str | PathLike[str]) -> GenomicModel:
-    """Open a saved model. What was saved with it is in its `about_` and `extras_`."""
+    """Open a saved model.
+
+    Parameters
+    ----------
+    folder
+        What `save_model` wrote.
+
+    Returns
+    -------
+    GenomicModel
+        Fitted. What was saved with it is in its `about_` and `extras_`.
+    """
     folder = Path(folder)
     if not (folder / MANIFEST).is_file():
         raise InputError(f"{folder} is not a saved model: it has no {MANIFEST}.")
@@ -223,7 +243,7 @@ class _Reader(NamedTuple):
 
 
 def _decode(entry: Any, panel: Genotypes, read: _Reader) -> Any:
-    """The inverse of `_encode`. `panel` has the owner's markers, fill values and ploidy."""
+    """The inverse of `_encode`. `panel` has the owner's markers, imputed values and ploidy."""
 
     def inner(item: Any) -> Any:
         return _decode(item, panel, read)
@@ -238,9 +258,8 @@ def _decode(entry: Any, panel: Genotypes, read: _Reader) -> Any:
         return {key: inner(item) for key, item in entry["mapping"].items()}
     if "calls" in entry:
         calls = read.calls(entry["calls"]["array"], entry.get("packed"))
-        return Genotypes(
-            calls, pd.RangeIndex(calls.shape[1]).astype("str"), panel.markers, panel.ploidy, fill=panel.fill
-        )
+        samples = pd.RangeIndex(calls.shape[1]).astype("str")
+        return Genotypes(calls, samples, panel.markers, panel.ploidy, fill=panel.fill)
     if entry["kind"] not in KINDS:
         raise InputError(f'This gptools has no model of the kind "{entry["kind"]}". Upgrade gptools.')
     model = KINDS[entry["kind"]].from_saved_settings(inner(entry["settings"]))

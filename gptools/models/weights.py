@@ -27,7 +27,8 @@ def write_weights(arrays: Mapping[str, np.ndarray | Genotypes], path: Path) -> N
 
 def _write_calls(g: Genotypes, archive: zipfile.ZipFile, name: str) -> None:
     packed, rows = can_be_packed(g), partial(stored_rows, g)
-    header = npy.header_data_from_array_1_0(first := rows(slice(1))) | {"shape": (len(g.markers), first.shape[1])}
+    first = rows(slice(1))
+    header = npy.header_data_from_array_1_0(first) | {"shape": (len(g.markers), first.shape[1])}
     with archive.open(zipfile.ZipInfo(name) if packed else name, "w", force_zip64=True) as file:  # Those shrink little.
         npy.write_array_header_1_0(file, header)
         for block in g.map_blocks(rows):
@@ -41,9 +42,8 @@ def read_calls(weights: np.lib.npyio.NpzFile, name: str, n_packed: int | None) -
         npy.read_magic(file)
         (_, width), _, dtype = npy.read_array_header_1_0(file)
         size = max(1, BLOCK_BYTES // width // dtype.itemsize) * width * dtype.itemsize
-        rows = spool(
-            (np.frombuffer(part, dtype).reshape(-1, width) for part in iter(lambda: file.read(size), b"")), width
-        )
+        parts = iter(partial(file.read, size), b"")
+        rows = spool((np.frombuffer(part, dtype).reshape(-1, width) for part in parts), width)
     if n_packed is not None and (rows.shape[1] != packed_width(n_packed) or dtype != np.uint8):
         raise ValueError("its genotypes do not fit their description")
     return rows if n_packed is None else PackedCalls(rows, n_packed)

@@ -1,4 +1,4 @@
-"""Held-out accuracy against panel size, with every panel designed again for each held-out set."""
+"""Predictive ability against panel size, with every panel designed again for each held-out set."""
 
 from collections.abc import Callable, Iterable, Sequence
 
@@ -25,10 +25,23 @@ def size_curve(
     exclude: Sequence[str] = (),
     seed: int = 1,
 ) -> pd.DataFrame:
-    """Held-out predictions of designed, GWAS-top, evenly spaced and random panels of each size.
+    """Compare designed, GWAS-top, evenly spaced and random panels of several sizes.
 
-    `sharing` gives, for a holdout, the `Training` of every trait on the panel, the scored trait first. Only the
-    designed panel follows `include` and `exclude`.
+    Parameters
+    ----------
+    holdouts
+        Each panel is designed again on each one's training samples.
+    sizes
+        Numbers of markers.
+    sharing
+        Gives, for a holdout, the `Training` of every trait on the panel, the scored trait first.
+    include, exclude, seed
+        As for `design_panel`. Only the designed panel follows `include` and `exclude`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The held-out predictions of every panel.
     """
     names = holdouts[0].training.genotypes.markers.index
     available, allowed = len(names), int((~names.isin(exclude)).sum())
@@ -37,9 +50,8 @@ def size_curve(
     def one(holdout: Holdout) -> pd.DataFrame:
         training = holdout.training
         g = training.genotypes
-        design = Design.of(
-            sharing(holdout) if sharing else {"": training}, sizes[-1], include=include, exclude=exclude, seed=seed
-        )
+        traits = sharing(holdout) if sharing else {"": training}
+        design = Design.of(traits, sizes[-1], include=include, exclude=exclude, seed=seed)
         along = names[genome_order(g.markers)]
         ranking = shuffled = names[np.random.default_rng([seed, holdout.fold]).permutation(available)]
         if len(set(training.y)) > 1:  # A rare class may lie wholly in the held-out fold.

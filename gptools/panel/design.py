@@ -35,7 +35,18 @@ class Panel:
         return self.table.sort_values("priority")["marker"].tolist()
 
     def predict(self, g: Genotypes) -> pd.Series | pd.DataFrame:
-        """A Series by sample; for a panel of several traits, a DataFrame."""
+        """Predict from the panel's markers alone.
+
+        Parameters
+        ----------
+        g
+            New genotypes, which are harmonised with the panel.
+
+        Returns
+        -------
+        pandas.Series or pandas.DataFrame
+            By sample; a column for each trait if there are several.
+        """
         harmonised = next(iter(self.models.values())).harmonised(g)
         columns = {trait: model.predict(harmonised.genotypes) for trait, model in self.models.items()}
         return pd.DataFrame(columns, g.samples).squeeze(axis="columns")
@@ -57,12 +68,13 @@ class _Teacher:
     @classmethod
     def of(cls, training: Training, seed: int) -> _Teacher:
         classes = np.unique(training.y).tolist() if training.has_classes else []
-        classes, g = classes[1:] if len(classes) == 2 else classes, training.genotypes
+        classes = classes[1:] if len(classes) == 2 else classes
         targets = [training.replace(y=(training.y == name).astype(float)) for name in classes] or [training]
         fitted = list(parallel_map(lambda one: models.BayesianRegression(random_state=seed).fit_training(one), targets))
         effects = np.column_stack([model.effects_ for model in fitted])
-        values = g.sample_sums(effects)
-        return cls(training, classes, effects, fitted[0].expected_value_, np.sqrt(values.var(axis=0).sum()) or 1.0)
+        values = training.genotypes.sample_sums(effects)
+        spread = np.sqrt(values.var(axis=0).sum()) or 1.0
+        return cls(training, classes, effects, float(fitted[0].expected_value_), spread)
 
     def student(self, positions: np.ndarray, effects: np.ndarray, seed: int) -> GenomicModel:
         """The model on a panel's markers. That of a number agrees with its teacher on the average line."""
@@ -102,7 +114,7 @@ class Design:
         exclude: Iterable[str] = (),
         seed: int = 1,
     ) -> Design:
-        """The traits share their markers and fill. The first one's samples stand for the lines to come."""
+        """The traits share their markers and imputed values. The first one's samples stand for the lines to come."""
         g = next(iter(trainings.values())).genotypes
         forced, banned = g.select(markers=dict.fromkeys(include)).markers.index, pd.Index(list(exclude), dtype="str")
         if len(both := forced.intersection(banned)):

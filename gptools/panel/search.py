@@ -66,12 +66,12 @@ class _Search:
         rows[np.arange(len(picks)), picks] += self.ridge
         rows -= done[:, picks].T @ done
         inverse = np.linalg.inv(np.linalg.cholesky(rows[:, picks].astype(float)))
-        rows = self.factor[self.size : self.size + len(picks)] = inverse.astype(np.float32) @ rows
+        rows = inverse.astype(np.float32) @ rows
+        self.factor[self.size : self.size + len(picks)] = rows
         scores = inverse @ self.covariance[picks]
         self.covariance -= rows.T @ scores.astype(np.float32)
-        self.variance = np.maximum(
-            self.variance - np.einsum("km,km->m", rows, rows), self.ridge / 2 * np.sign(self.variance)
-        )
+        least = self.ridge / 2 * np.sign(self.variance)
+        self.variance = np.maximum(self.variance - np.einsum("km,km->m", rows, rows), least)
         self.variance[picks] = -1
         self.size += len(picks)
         return scores

@@ -75,9 +75,9 @@ def fit_final_models(
     -------
     The fit of each model and marker set that validates best, with its predictions, and every fit's score.
     """
-    units = data.samples.loc[data.y.index, "unit"]
-    masks = (draw_held_out(len(units), VALIDATION_SHARE, groups=units, seed=[seed, 2, n]) for n in range(repeats))
-    splits = [data.holdout(units.index[mask], split="validation", fold=n + 1) for n, mask in enumerate(masks)]
+    groups = data.samples.loc[data.y.index, "unit"]
+    masks = (draw_held_out(len(groups), VALIDATION_SHARE, groups=groups, seed=[seed, 2, n]) for n in range(repeats))
+    splits = [data.holdout(groups.index[mask], split="validation", fold=n + 1) for n, mask in enumerate(masks)]
 
     def fit(job: tuple[str, str, int]) -> tuple[GenomicModel, pd.DataFrame]:
         marker_set, name, repeat = job

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,15 +17,15 @@ from gptools.mixed.additive import adjusted
 from gptools.selection.bts import BootstrapTrees
 from gptools.selection.rrb import RidgeScorer
 from gptools.selection.scorer import Fold, Scorer
-from gptools.training import Training
+from gptools.training import BySample, Training
 
-METHODS = ("rrb", "bts")
+SCORERS: dict[str, Callable[[Fold], Scorer]] = {"rrb": RidgeScorer, "bts": BootstrapTrees}
 CANDIDATES_READ_AT_ONCE = 2048
 
 
 @dataclass(frozen=True)
 class Selection:
-    """Every r here was optimised on its validation samples. It is a selection score, not an accuracy."""
+    """Every r here was optimised on its validation samples. So it overstates performance on new lines."""
 
     trace: pd.DataFrame
     """A row for each marker that a fold kept: method, fold, rank (from 1), marker, validation_r."""
@@ -44,7 +43,18 @@ class Selection:
         return sets | {"+".join(sets): self.markers}
 
     def union(self, method: str | None = None) -> pd.DataFrame:
-        """The markers of one method, or of all: marker, rank, times_chosen, methods."""
+        """Unite the folds' markers.
+
+        Parameters
+        ----------
+        method
+            "rrb" or "bts"; by default both.
+
+        Returns
+        -------
+        pandas.DataFrame
+            marker, rank, times_chosen and methods. Those that most folds chose come first.
+        """
         trace = self.trace if method is None else self.trace[self.trace["method"] == method]
         table = trace.groupby("marker", sort=False).agg(rank=("rank", "first"), times_chosen=("fold", "size"))
         table["methods"] = trace.drop_duplicates(["marker", "method"]).groupby("marker")["method"].agg("+".join)
@@ -74,22 +84,41 @@ def forward_select(
     preset: Iterable[str] = (),
     step: int = 1,
     all_marker_scores: bool = False,
-    covariates: Any = None,
-    sample_weight: Any = None,
-    groups: Any = None,
+    covariates: BySample | None = None,
+    sample_weight: BySample | None = None,
+    groups: BySample | None = None,
     seed: int = 1,
 ) -> Selection:
     """Select markers in each fold, and unite the folds' markers.
 
-    A fold starts from the `preset` markers or, with none, the `initial` best of `ranking` (names, best first).
-    It tries the others `step` at a time and keeps those that raise its validation r by `increment`. It stops at
-    `target_r`, or once `stop_share` of the ranking has been rejected in a row.
+    Parameters
+    ----------
+    g, y, covariates, sample_weight, groups
+        As for `Training.of`.
+    ranking
+        Marker names, best first.
+    method
+        "rrb" (ridge regression), "bts" (bootstrap trees) or "both".
+    folds
+        Their number, or a label for each sample.
+    target_r, stop_share
+        A fold stops at this validation r, or once this share of the ranking has been rejected in a row.
+    step, increment
+        It tries `step` markers at a time, and keeps those that raise its validation r by `increment`.
+    preset, initial
+        It starts from the `preset` markers or, with none, from the `initial` best of the ranking.
+    all_marker_scores
+        Also give each fold's r with the whole ranking in the model.
+    seed
+        Of the folds and the trees.
 
-    `method` is "rrb" (ridge regression), "bts" (bootstrap trees) or "both". `folds` is their number, or a label
-    for each sample. `all_marker_scores` adds each fold's r with the whole ranking in the model.
+    Returns
+    -------
+    Selection
+        What each fold kept, and why it stopped.
     """
-    methods = METHODS if method == "both" else (method,) if isinstance(method, str) else tuple(method)
-    if not methods or not set(methods) <= set(METHODS):
+    methods = tuple(SCORERS) if method == "both" else (method,) if isinstance(method, str) else tuple(method)
+    if not methods or not set(methods) <= set(SCORERS):
         raise InputError(f'The selection method is "rrb", "bts" or "both", not "{method}".')
     if min(initial, step) < 1:
         raise InputError("`initial` and `step` count markers, so they must be at least 1.")
@@ -110,12 +139,12 @@ def forward_select(
     candidates = training.genotypes.select(markers=order)
     jobs = [(name, code) for name in methods for code in range(len(names))]
 
-    def select(job: tuple[str, int]) -> tuple[pd.DataFrame, dict[str, Any]]:
+    def select(job: tuple[str, int]) -> tuple[pd.DataFrame, dict[str, object]]:
         name, code = job
         train, valid = np.flatnonzero(codes != code), np.flatnonzero(codes == code)
         fold_seed = np.random.SeedSequence([seed, code])
-        fold = Fold(training.y[train], training.weight[train], training.y[valid], g.ploidy, fold_seed)
-        kept, outcome = _walk(_scorer(name, fold), candidates[np.concatenate([train, valid])], rules, bar.update)
+        fold = Fold(training.y[train], training.weight[train], training.y[valid], fold_seed)
+        kept, outcome = _walk(SCORERS[name](fold), candidates[np.concatenate([train, valid])], rules, bar.update)
         if all_marker_scores:
             outcome["all_marker_r"] = _all_marker_r(name, training, order, train, valid, seed)
         key = {"method": name, "fold": names[code]}
@@ -125,9 +154,8 @@ def forward_select(
     with progress(label="Selecting markers", total=len(jobs) * len(order)) as bar:
         traces, outcomes = zip(*parallel_map(select, jobs), strict=True)
     trace = pd.concat(traces, ignore_index=True)
-    trace.insert(
-        2, "rank", pd.Series(positions_in(ranked, pd.Index(trace["marker"])) + 1, dtype="Int64").replace(0, pd.NA)
-    )
+    rank = pd.Series(positions_in(ranked, pd.Index(trace["marker"])) + 1, dtype="Int64")
+    trace.insert(2, "rank", rank.replace(0, pd.NA))
     return Selection(trace, pd.DataFrame(outcomes))
 
 
@@ -135,18 +163,11 @@ def _distinct(names: Iterable[str]) -> pd.Index:
     return pd.Index(pd.Series(names if isinstance(names, pd.Index) else list(names), dtype="str").unique())
 
 
-def _scorer(method: str, fold: Fold) -> Scorer:
-    if method == "rrb":
-        return RidgeScorer(fold)
-    return BootstrapTrees(fold)
-
-
 def _all_marker_r(
     method: str, training: Training, markers: pd.Index, train: np.ndarray, valid: np.ndarray, seed: int
 ) -> float:
-    model = (
-        models.RRBLUP() if method == "rrb" else models.RandomForest(n_trees=100, max_features=1.0, random_state=seed)
-    )
+    trees = models.RandomForest(n_trees=100, max_features=1.0, random_state=seed)
+    model = models.RRBLUP() if method == "rrb" else trees
     ranked = training.on_markers(positions_in(training.genotypes.markers.index, markers))
     return correlation(training.y[valid], model.fit_training(ranked.take(train)).predict(ranked.genotypes[valid]))
 
@@ -163,8 +184,8 @@ def _candidates(g: Genotypes, start: int, step: int) -> Iterator[np.ndarray]:
 
 
 def _walk(
-    scorer: Scorer, g: Genotypes, rules: _Rules, advance: Callable[[int], Any]
-) -> tuple[dict[int, float], dict[str, Any]]:
+    scorer: Scorer, g: Genotypes, rules: _Rules, advance: Callable[[int], object]
+) -> tuple[dict[int, float], dict[str, object]]:
     """Run one fold over the markers of `g`. Return the r at each position that it kept, and how it ended."""
     first = g.dosages(slice(rules.n_initial))
     best = float(scorer.score(first[None])[0])
@@ -198,9 +219,5 @@ def _walk(
         if stopped():
             break
     advance(len(g.markers) - read + rules.n_initial)
-    return kept, {
-        "n_read": read,
-        "n_kept": len(kept),
-        "validation_r": best,
-        "stopped": stopped() or "read every marker",
-    }
+    reason = stopped() or "read every marker"
+    return kept, {"n_read": read, "n_kept": len(kept), "validation_r": best, "stopped": reason}

@@ -60,15 +60,13 @@ class RidgeScorer:
             if norm > 1e-7 * np.linalg.norm(train) and rank < self.n - 1:
                 # The new direction is an eigenvector of eigenvalue 0, so it comes first.
                 self._extend(outside / norm)
-                inside, rotated, self.values = (
-                    np.append(inside, norm),
-                    np.append(norm, rotated),
-                    np.append(0, self.values),
-                )
+                inside, rotated = np.append(inside, norm), np.append(norm, rotated)
+                self.values = np.append(0, self.values)
             if inside.any():
-                _add_outer(self.valid_kinship, inside, valid)
+                self.valid_kinship += np.outer(inside, valid)
                 self.values, rotation = rank_one_eigh(self.values, rotated)
-                added, former, self.vectors = len(inside) - rank, self.vectors, np.empty_like(rotation)
+                added = len(inside) - rank
+                former, self.vectors = self.vectors, np.empty_like(rotation)
                 np.matmul(rotation[:, added:], former, out=self.vectors[:, :rank])
                 self.vectors[:, rank:] = rotation[:, :added]
 
@@ -94,13 +92,6 @@ def _centre(markers: np.ndarray, share: np.ndarray, root: np.ndarray) -> tuple[n
         for sample in range(len(rest)):
             valid[marker, sample] = rest[sample] - (first + shift)
     return train, valid
-
-
-@numba.njit(cache=True, nogil=True, fastmath=True)
-def _add_outer(matrix: np.ndarray, left: np.ndarray, right: np.ndarray) -> None:
-    for row in range(len(left)):
-        for column in range(len(right)):
-            matrix[row, column] += left[row] * right[column]
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True, inline="always")

@@ -13,7 +13,6 @@ class Fold:
     y_train: np.ndarray
     weight: np.ndarray
     y_valid: np.ndarray
-    ploidy: int
     seed: np.random.SeedSequence
 
 
@@ -28,8 +27,6 @@ class Scorer(Protocol):
 
         `candidates` is candidates x markers in a candidate x samples, float32, with no missing value.
         """
-        ...
 
     def accept(self, markers: np.ndarray) -> None:
         """Add markers x samples to the model."""
-        ...

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from scipy.linalg import helmert
@@ -12,7 +11,7 @@ from scipy.special import log_softmax, softmax
 from gptools._util.parallel import serial_blas
 from gptools.genotypes import Genotypes
 from gptools.mixed.covariance import Covariance, additive_covariance, fit_covariance
-from gptools.models.base import GenomicClassifier
+from gptools.models.base import GenomicClassifier, Samples
 from gptools.models.solution import KernelScore, LinearScore, solve
 from gptools.training import Training
 
@@ -49,10 +48,20 @@ class _IndicatorModel(GenomicClassifier, LinearScore):
         return softmax(self._score_at_mean())
 
     @serial_blas()
-    def explain(self, X: Any) -> np.ndarray:
-        """Samples x markers x classes: each marker's part in `predict_proba` less `expected_value_`.
+    def explain(self, X: Samples) -> np.ndarray:
+        """Each marker's part in each probability.
 
         The logits' integrated gradients are carried through the softmax by its mean slope along their way.
+
+        Parameters
+        ----------
+        X
+            The samples to explain.
+
+        Returns
+        -------
+        numpy.ndarray
+            Samples x markers x classes. With `expected_value_` they add up to `predict_proba`.
         """
         logits = self._attributions(self.view(X))
         start, change = self._score_at_mean(), logits.sum(axis=1)

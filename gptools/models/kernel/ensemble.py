@@ -61,6 +61,11 @@ class Ensemble(GenomicRegressor, KernelScore):
 
     The weights follow how well the members predict each training sample without its group, and are shrunk towards
     GBLUP. After `fit` they are in `weights_`.
+
+    Parameters
+    ----------
+    random_state
+        The seed of the Markov chains.
     """
 
     stored = (*KernelScore.stored, "shares_")

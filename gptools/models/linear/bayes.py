@@ -1,5 +1,7 @@
 """Sparse Bayesian regression: a few large marker effects, and small ones everywhere."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from gptools._util.errors import InputError
@@ -21,7 +23,7 @@ def large_effects(
     iterations: int = ITERATIONS,
     burn_in: int = BURN_IN,
 ) -> Posterior:
-    """Sample the large effects from winsorised phenotypes (Huber 1964).
+    """Sample the large effects from winsorized phenotypes (Huber 1964).
 
     Among thousands of markers some rare allele fits any few outliers, and would be given their whole deviation.
     """
@@ -32,6 +34,7 @@ def large_effects(
     return sample_effects(training.genotypes, winsorized, spectrum, iterations=iterations, burn_in=burn_in, seed=seed)
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class BayesianRegression(GenomicRegressor, LinearScore):
     """BayesR's mixture of effect sizes (Erbe et al. 2012) over a polygenic background (Zhou et al. 2013).
 
@@ -39,14 +42,20 @@ class BayesianRegression(GenomicRegressor, LinearScore):
 
     After `fit`: `effects_` for each copy of the alt allele, `intercept_`, and `inclusion_`, each marker's posterior
     probability of a large effect. Linked markers share that probability, so add it up over a region.
+
+    Parameters
+    ----------
+    iterations, burn_in
+        The length of the Markov chain, and of its first part, which is left out.
+    random_state
+        The seed.
     """
 
     stored = (*LinearScore.stored, "inclusion_")
 
-    def __init__(self, *, iterations: int = ITERATIONS, burn_in: int = BURN_IN, random_state: int | None = 1) -> None:
-        self.iterations = iterations
-        self.burn_in = burn_in
-        self.random_state = random_state
+    iterations: int = ITERATIONS
+    burn_in: int = BURN_IN
+    random_state: int | None = 1
 
     def _fit(self, training: Training) -> None:
         if not 0 <= self.burn_in < self.iterations:

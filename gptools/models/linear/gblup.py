@@ -12,34 +12,23 @@ from gptools.kinship import kinship, kinship_scale, kinship_with
 from gptools.kinship.products import tiles
 from gptools.mixed.additive import across_families, fit_gblup, fit_ridge
 from gptools.models.base import GenomicRegressor, Samples
+from gptools.models.solution import LinearScore
 from gptools.training import Training
 
 
-class RRBLUP(GenomicRegressor):
+class RRBLUP(GenomicRegressor, LinearScore):
     """Ridge regression on dosages, with the variance ratio estimated by REML (Endelman 2011). GMStool calls it RRB.
 
     After `fit`: `effects_` for each copy of the alt allele, `intercept_`, and the variance ratio `penalty_`.
     """
 
-    stored: ClassVar[tuple[str, ...]] = ("effects_", "intercept_", "penalty_", "means_")
+    stored: ClassVar[tuple[str, ...]] = (*LinearScore.stored, "penalty_")
 
     def _fit(self, training: Training) -> None:
         fit = fit_ridge(training)
         self.effects_, self.penalty_ = fit.coefficients, fit.variance_ratio
         self.means_ = training.genotypes.means
         self.intercept_ = float(fit.fixed_effects[0] - self.effects_ @ self.means_)
-
-    @property
-    def expected_value_(self) -> float:
-        """The prediction for the training samples' mean genotype, from which `explain` counts."""
-        return self.intercept_ + self.means_ @ self.effects_
-
-    def _predict(self, g: Genotypes) -> np.ndarray:
-        return self.intercept_ + g.sample_sums(self.effects_)
-
-    def explain(self, X: Samples) -> np.ndarray:
-        """Samples x markers: each marker's exact SHAP value, its part in the prediction less `expected_value_`."""
-        return self.view(X).dosages(centre=self.means_).T * self.effects_
 
 
 class GBLUP(RRBLUP):
@@ -74,16 +63,49 @@ class GBLUP(RRBLUP):
         self.across_families_: GBLUP | None = None if wider is training else GBLUP().fit_training(wider)
 
     def breeding_values(self, X: Samples) -> np.ndarray:
-        """Predictions as deviations from the training samples' mean."""
+        """Predict breeding values.
+
+        Parameters
+        ----------
+        X
+            As for `predict`.
+
+        Returns
+        -------
+        numpy.ndarray
+            Deviations from the training samples' mean.
+        """
         model = self.across_families_ or self
         return model.predict(X) - model.mean_
 
     def prediction_error_variance(self, X: Samples) -> np.ndarray:
-        """The variance of each breeding value's error, allowing for the estimated fixed effects."""
+        """The variance of each breeding value's error (PEV).
+
+        Parameters
+        ----------
+        X
+            As for `predict`.
+
+        Returns
+        -------
+        numpy.ndarray
+            By sample. It allows for the estimated fixed effects.
+        """
         return self._uncertainties(X)[0]
 
     def reliability(self, X: Samples) -> np.ndarray:
-        """1 - PEV / (Gii Vg): the expected squared correlation of a breeding value with the true one."""
+        """The expected squared correlation of each breeding value with the true one.
+
+        Parameters
+        ----------
+        X
+            As for `predict`.
+
+        Returns
+        -------
+        numpy.ndarray
+            By sample: 1 - PEV / (Gii Vg).
+        """
         return self._uncertainties(X)[1]
 
     @serial_blas()

@@ -5,7 +5,7 @@ from __future__ import annotations  # scikit-learn reads the signature, which na
 import json
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -16,8 +16,8 @@ from sklearn.utils.validation import check_is_fitted
 from gptools._numerics.folds import draw_held_out
 from gptools._util.errors import InputError, examples
 from gptools.genotypes import Genotypes, genome_order
-from gptools.models.base import GenomicClassifier, GenomicModel, GenomicRegressor
-from gptools.models.inputs import encode, inputs_per_marker
+from gptools.models.base import GenomicClassifier, GenomicModel, GenomicRegressor, Samples
+from gptools.models.inputs import by_marker, encode, inputs_per_marker
 from gptools.models.networks.configs import PROBE_SIZES, SavedLayers, check_config, from_config, to_config
 from gptools.models.screen import screen_markers
 from gptools.training import Training
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from gptools.models.networks.training import CompiledNetwork
 
 VALIDATION_SHARE = 0.2
-_LAYER_DEFAULTS = {"l1": 0.0, "l2": 0.0001, "momentum": 0.8, "strided": True}  # For the named architectures only
+_LAYER_SETTINGS = ("l1", "l2", "momentum", "strided")  # For the named architectures only
 
 _PAPERS = {"standardise": False, "start_scale": 1.0, "momentum": 0.99, "max_markers": None}
 _GMSTOOL = {**_PAPERS, "epochs": 1000, "patience": 30, "batches": 20, "decay": 0.0003, "one_hot": False}
@@ -59,48 +59,28 @@ STANDARD_SETTINGS = _named(
 """The same for a laptop's budget and a trait in any unit."""
 
 
+@dataclass(eq=False, repr=False)
 class _Network(GenomicModel):
     stored: ClassVar[tuple[str, ...]] = ("seen_", "input_centre_", "input_scale_", "weights_")
-    without_covariates: Any
 
-    def __init__(
-        self,
-        architecture: Callable[[int], keras.Model] | str = "gmstool_dnn",
-        *,
-        epochs: int | None = 30,
-        patience: int | None = 6,
-        batches: int | None = None,
-        batch_size: int = 32,
-        optimizer: keras.Optimizer | str = "adamax",
-        learning_rate: float = 0.003,
-        decay: float = 0.0003,
-        l1: float = 0.0,
-        l2: float = 0.0001,
-        start_scale: float | None = None,
-        momentum: float = 0.8,
-        standardise: bool = True,
-        strided: bool = True,
-        one_hot: bool = False,
-        max_markers: int | None = None,
-        random_state: int | None = 1,
-    ) -> None:
-        self.architecture = architecture
-        self.epochs = epochs
-        self.patience = patience
-        self.batches = batches
-        self.batch_size = batch_size
-        self.optimizer = optimizer
-        self.learning_rate = learning_rate
-        self.decay = decay
-        self.l1 = l1
-        self.l2 = l2
-        self.start_scale = start_scale
-        self.momentum = momentum
-        self.standardise = standardise
-        self.strided = strided
-        self.one_hot = one_hot
-        self.max_markers = max_markers
-        self.random_state = random_state
+    architecture: Callable[[int], keras.Model] | str = "gmstool_dnn"
+    _: KW_ONLY
+    epochs: int | None = 30
+    patience: int | None = 6
+    batches: int | None = None
+    batch_size: int = 32
+    optimizer: keras.Optimizer | str = "adamax"
+    learning_rate: float = 0.003
+    decay: float = 0.0003
+    l1: float = 0.0
+    l2: float = 0.0001
+    start_scale: float | None = None
+    momentum: float = 0.8
+    standardise: bool = True
+    strided: bool = True
+    one_hot: bool = False
+    max_markers: int | None = None
+    random_state: int | None = 1
 
     def to_keras(self) -> keras.Model:
         """A Keras model with the fitted weights. It takes `inputs(X)`, and gives logits or the scaled trait."""
@@ -109,11 +89,22 @@ class _Network(GenomicModel):
         check_is_fitted(self)
         return with_weights(self._design(), self.weights_)
 
-    def inputs(self, X: Any) -> np.ndarray:
-        """Samples x inputs as the first layer gets them. They come from the markers at the positions `seen_`."""
+    def inputs(self, X: Samples) -> np.ndarray:
+        """Prepare samples for the model of `to_keras`.
+
+        Parameters
+        ----------
+        X
+            As for `predict`.
+
+        Returns
+        -------
+        numpy.ndarray
+            Samples x inputs as the first layer gets them. They come from the markers at the positions `seen_`.
+        """
         return self._scaled(encode(self.view(X), self.one_hot, self.seen_))
 
-    def explain(self, X: Any) -> np.ndarray:
+    def explain(self, X: Samples) -> np.ndarray:
         """Each marker's part in each prediction, as integrated gradients from the average training line.
 
         Parameters
@@ -128,25 +119,13 @@ class _Network(GenomicModel):
         """
         x = self.inputs(X)
         terms = self._network().integrated_gradients(self.weights_, x, self._average_inputs())
-        by_marker = terms.reshape(len(x), len(self.seen_), -1, terms.shape[-1]).sum(axis=2)
-        seen = self._unscaled(by_marker)
-        values = np.zeros((len(x), len(self.markers_), *seen.shape[2:]))
-        values[:, self.seen_] = seen
-        return values
+        return by_marker(self._unscaled(terms), self.seen_, len(self.markers_))
 
     @property
     def expected_value_(self) -> float | np.ndarray:
         """The prediction for the average training line; for a classifier, each class's logit."""
         check_is_fitted(self)
         return self._score(self._average_inputs())[0]
-
-    def unsavable_reason(self) -> str | None:
-        """Why this network could not be saved, or None if it could. It need not be fitted."""
-        try:
-            self.saved_settings()
-        except InputError as error:
-            return str(error)
-        return None
 
     def saved_settings(self) -> dict[str, Any]:
         """The arguments as JSON values. A Keras function or optimizer is replaced by its config."""
@@ -168,10 +147,11 @@ class _Network(GenomicModel):
         return model
 
     def _fit(self, training: Training) -> None:
-        from gptools.models.networks.training import Samples, Schedule, train
+        from gptools.models.networks.training import Batch, Schedule, train
 
         self._check_settings()
-        training, rng = self.without_covariates(training), np.random.default_rng(self.random_state)
+        training = self.without_covariates(training)
+        rng = np.random.default_rng(self.random_state)
         held = np.zeros(len(training.y), bool)
         if self.patience is not None:
             held = draw_held_out(len(held), VALIDATION_SHARE, groups=training.groups, seed=rng)
@@ -182,8 +162,8 @@ class _Network(GenomicModel):
         self.input_centre_, self.input_scale_ = self._input_scaling(inputs)
         x, y = self._scaled(inputs), self._scaled_target(training)
 
-        def part(rows: np.ndarray) -> Samples:
-            return Samples(x[rows], y[rows], training.weight[rows] / training.weight[rows].mean())
+        def part(rows: np.ndarray) -> Batch:
+            return Batch(x[rows], y[rows], training.weight[rows] / training.weight[rows].mean())
 
         design, named = self._new_design(), isinstance(self.architecture, str)
         self._fitted_design = design if named else design.frozen()
@@ -278,7 +258,7 @@ class _Network(GenomicModel):
                 "A network's architecture is a function that takes the number of markers and returns a Keras model. "
                 "Write Network(cnn), not Network(cnn(n_markers))."
             )
-        elif unused := [name for name, default in _LAYER_DEFAULTS.items() if getattr(self, name) != default]:
+        elif unused := [name for name in _LAYER_SETTINGS if getattr(self, name) != getattr(_Network, name)]:
             raise InputError(f"Only the named architectures take {examples(unused)}. Set it in your function's layers.")
         least = {"epochs": 1, "patience": 1, "batches": 1, "batch_size": 2}
         for name, limit in (least | dict.fromkeys(("learning_rate", "decay", "l1", "l2", "momentum"), 0)).items():

@@ -25,7 +25,7 @@ PATH_STEPS = 32
 type Variables = list[np.ndarray]
 
 
-class Samples(NamedTuple):
+class Batch(NamedTuple):
     x: np.ndarray
     y: np.ndarray
     weight: np.ndarray
@@ -51,11 +51,11 @@ def train(
     design: Design,
     schedule: Schedule,
     start: list[Variables],
-    samples: Samples,
+    samples: Batch,
     *,
     epochs: int,
     rng: np.random.Generator,
-    validation: Samples | None = None,
+    validation: Batch | None = None,
     patience: int | None = None,
 ) -> tuple[Variables, pd.DataFrame]:
     """Train from `start`. Return the weights, trainable ones first, and the losses of each epoch.
@@ -112,7 +112,7 @@ class CompiledNetwork:
         parts = [np.asarray(self._evaluate(weights, chunk)[2])[:n] for n, chunk in self._chunks(_unlabelled(x))]
         return np.concatenate(parts).astype(float)
 
-    def mean_loss(self, weights: Variables, samples: Samples) -> float:
+    def mean_loss(self, weights: Variables, samples: Batch) -> float:
         """The samples' weighted mean loss, with the penalties."""
         total = 0.0
         for n, chunk in self._chunks(samples):
@@ -145,10 +145,10 @@ class CompiledNetwork:
         )
         return outputs, other, sum(penalties, 0.0)
 
-    def blank_samples(self, n: int) -> Samples:
-        return Samples(np.zeros((n, self.n_inputs), np.float32), *np.zeros((2, n), np.float32))
+    def blank_samples(self, n: int) -> Batch:
+        return Batch(np.zeros((n, self.n_inputs), np.float32), *np.zeros((2, n), np.float32))
 
-    def _loss_and_outputs(self, weights: Any, batch: Samples) -> tuple[Any, Any, Any]:
+    def _loss_and_outputs(self, weights: Any, batch: Batch) -> tuple[Any, Any, Any]:
         outputs, _, penalty = self.forward(weights, batch.x)
         return self.keras_loss(batch.y[:, None], outputs, batch.weight), penalty, outputs
 
@@ -158,7 +158,7 @@ class CompiledNetwork:
         slopes = jax.jacrev(lambda weights, x: self.forward(weights, x)[0].sum(axis=0), argnums=1)
         return compiled(slopes, self.blank, self.blank_samples(self.n_rows).x)
 
-    def _chunks(self, samples: Samples) -> Iterator[tuple[int, Samples]]:
+    def _chunks(self, samples: Batch) -> Iterator[tuple[int, Batch]]:
         n = len(samples.y)
         for rows in np.split(np.arange(n), range(self.n_rows, n, self.n_rows)):
             yield len(rows), _gather(samples, rows, self.n_rows)
@@ -173,11 +173,11 @@ def _trainer(network: CompiledNetwork, schedule: Schedule) -> tuple[Callable[...
     optimizer = from_config(json.loads(schedule.optimizer))
     optimizer.build(network.model.trainable_variables)
 
-    def batch_loss(trainable: Any, other: Any, batch: Samples) -> tuple[Any, Any]:
+    def batch_loss(trainable: Any, other: Any, batch: Batch) -> tuple[Any, Any]:
         outputs, other, penalty = network.forward([*trainable, *other], batch.x, training=True)
         return network.keras_loss(batch.y[:, None], outputs, batch.weight) + penalty, other
 
-    def step(state: Any, batch: Samples) -> Any:
+    def step(state: Any, batch: Batch) -> Any:
         trainable, other, moments = state
         (loss, other), gradients = jax.value_and_grad(batch_loss, has_aux=True)(trainable, other, batch)
         trainable, moments = optimizer.stateless_apply(moments, gradients, trainable)
@@ -188,13 +188,13 @@ def _trainer(network: CompiledNetwork, schedule: Schedule) -> tuple[Callable[...
     return compiled(step, state, network.blank_samples(schedule.batch_size), overwrite=(0,)), start
 
 
-def _unlabelled(x: np.ndarray) -> Samples:
-    return Samples(x, *np.zeros((2, len(x)), np.float32))
+def _unlabelled(x: np.ndarray) -> Batch:
+    return Batch(x, *np.zeros((2, len(x)), np.float32))
 
 
-def _gather(samples: Samples, rows: np.ndarray, length: int) -> Samples:
+def _gather(samples: Batch, rows: np.ndarray, length: int) -> Batch:
     """`samples` at `rows`, followed by samples of no weight up to `length`."""
-    gathered = Samples(*(np.zeros((length, *values.shape[1:]), np.float32) for values in samples))
+    gathered = Batch(*(np.zeros((length, *values.shape[1:]), np.float32) for values in samples))
     for out, values in zip(gathered, samples, strict=True):
         out[: len(rows)] = values[rows]
     return gathered

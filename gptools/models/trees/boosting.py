@@ -8,15 +8,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, clone, is_classifier
 
 from gptools._util.errors import InputError
 from gptools.genotypes import Genotypes
-from gptools.models.base import GenomicClassifier, GenomicModel, GenomicRegressor
-from gptools.models.inputs import encode, inputs_per_marker
+from gptools.models.base import GenomicClassifier, GenomicModel, GenomicRegressor, Samples
+from gptools.models.inputs import by_marker, encode, inputs_per_marker
 from gptools.models.screen import screen_markers
 from gptools.models.trees.description import arguments, build, describe
 from gptools.models.trees.search import Learner, Params, is_search, open_spaces, run_search, search_space
@@ -69,7 +68,6 @@ def _gradients(objective: Callable[..., Any], margins: np.ndarray, matrix: xgboo
 
 class _Boosting(GenomicModel):
     stored: ClassVar[tuple[str, ...]] = ("trees_", "seen_", "alt_is_major_", "target_scale_", "best_params_")
-    without_covariates: Any
 
     def __init__(
         self,
@@ -108,14 +106,6 @@ class _Boosting(GenomicModel):
             del model.estimator
         return model
 
-    def unsavable_reason(self) -> str | None:
-        """Why the model cannot be saved, such as an objective that is a function; None if it can."""
-        try:
-            self.saved_settings()
-        except InputError as error:
-            return str(error)
-        return None
-
     def gains(self) -> pd.DataFrame:
         """The markers that the trees use, by falling gain.
 
@@ -137,7 +127,7 @@ class _Boosting(GenomicModel):
         table = table.astype({"gain": float, "n_splits": int})  # XGBoost 3.4 gives pandas' nullable types.
         return table.sort_values("gain", ascending=False, kind="stable", ignore_index=True)
 
-    def explain(self, X: Genotypes | ArrayLike) -> np.ndarray:
+    def explain(self, X: Samples) -> np.ndarray:
         """Exact SHAP values, by `shap.TreeExplainer`.
 
         Parameters
@@ -151,12 +141,8 @@ class _Boosting(GenomicModel):
         """
         import shap
 
-        g = self.view(X)
-        terms = shap.TreeExplainer(self._booster()).shap_values(self._inputs.matrix(g))
-        by_marker = terms.reshape(len(g), len(self.seen_), inputs_per_marker(g.ploidy, self.one_hot), -1).sum(axis=2)
-        values = np.zeros((*g.shape, by_marker.shape[2]), np.float32)
-        values[:, self.seen_] = by_marker
-        return self._from_margins(values)
+        terms = shap.TreeExplainer(self._booster()).shap_values(self._inputs.matrix(self.view(X)))
+        return by_marker(self._from_margins(np.atleast_3d(terms)), self.seen_, len(self.markers_))
 
     @property
     def expected_value_(self) -> np.ndarray:
@@ -168,7 +154,8 @@ class _Boosting(GenomicModel):
         return self._from_margins(booster.predict(nobody, pred_contribs=True, strict_shape=True)[0, :, -1])
 
     def _fit(self, training: Training) -> None:
-        training, fixed = self.without_covariates(training), dict(self.params or {})
+        training = self.without_covariates(training)
+        fixed = dict(self.params or {})
         given = self._standard_estimator() if self.estimator is None else self.estimator
         trees = self._checked_trees(given)
         spaces = open_spaces(given, fixed) if is_search(given) else []

@@ -1,11 +1,10 @@
 """Random forests (Breiman 2001) on the compiled tree kernels."""
 
-from abc import abstractmethod
+from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
 
 from gptools._numerics.trees.forest import Splittable, grow_forest
@@ -13,7 +12,7 @@ from gptools._numerics.trees.nodes import Nodes, mean_of_leaves
 from gptools._util.errors import InputError
 from gptools._util.parallel import parallel_map
 from gptools.genotypes import Genotypes
-from gptools.models.base import GenomicClassifier, GenomicModel, GenomicRegressor
+from gptools.models.base import GenomicClassifier, GenomicModel, GenomicRegressor, Samples
 from gptools.models.inputs import encode, inputs_per_marker
 from gptools.models.screen import screen_markers
 from gptools.training import Training
@@ -25,26 +24,16 @@ PAPER_SETTINGS: dict[str, dict[str, Any]] = {
 SAMPLES_PER_TASK = 512
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class _Forest(GenomicModel):
     stored: ClassVar[tuple[str, ...]] = ("nodes_", "roots_")
-    without_covariates: Any
 
-    def __init__(
-        self,
-        *,
-        n_trees: int,
-        max_features: float | str,
-        min_node_size: int,
-        one_hot: bool,
-        max_markers: int | None,
-        random_state: int | None,
-    ) -> None:
-        self.n_trees = n_trees
-        self.max_features = max_features
-        self.min_node_size = min_node_size
-        self.one_hot = one_hot
-        self.max_markers = max_markers
-        self.random_state = random_state
+    n_trees: int = 1000
+    max_features: float | str = 1 / 3
+    min_node_size: int = 5
+    one_hot: bool = False
+    max_markers: int | None = None
+    random_state: int | None = 1
 
     def shap_trees(self) -> dict[str, Any]:
         """The forest as `shap.TreeExplainer` takes it. Its features are the markers, or with `one_hot` their inputs."""
@@ -64,7 +53,7 @@ class _Forest(GenomicModel):
             )
         return {"trees": trees, "input_dtype": np.float32}
 
-    def explain(self, X: Genotypes | ArrayLike) -> np.ndarray:
+    def explain(self, X: Samples) -> np.ndarray:
         """Exact SHAP values (Lundberg et al. 2020), by `shap.TreeExplainer`.
 
         Parameters
@@ -99,7 +88,7 @@ class _Forest(GenomicModel):
         inputs = Splittable.of(g.map_blocks(lambda block: encode(g, self.one_hot, block)))
         nodes, self.roots_ = grow_forest(
             inputs,
-            self._outputs(training.y),
+            np.eye(len(self.classes_))[training.y] if is_classifier(self) else training.y[:, None].copy(),
             training.weight,
             seeds=np.random.default_rng(self.random_state).bit_generator.random_raw(self.n_trees),
             n_tried=_n_tried(self.max_features, inputs.n_columns),
@@ -126,9 +115,6 @@ class _Forest(GenomicModel):
         column = np.where(nodes.column < 0, -1, new_position[marker] * width + level)
         return nodes._replace(column=column.astype(np.int32))
 
-    @abstractmethod
-    def _outputs(self, y: np.ndarray) -> np.ndarray: ...
-
 
 class RandomForest(GenomicRegressor, _Forest):
     """A random forest for a quantitative trait. The defaults are GMStool's; see also `PAPER_SETTINGS`.
@@ -149,56 +135,16 @@ class RandomForest(GenomicRegressor, _Forest):
         The seed.
     """
 
-    def __init__(
-        self,
-        *,
-        n_trees: int = 1000,
-        max_features: float | str = 1 / 3,
-        min_node_size: int = 5,
-        one_hot: bool = False,
-        max_markers: int | None = None,
-        random_state: int | None = 1,
-    ) -> None:
-        super().__init__(
-            n_trees=n_trees,
-            max_features=max_features,
-            min_node_size=min_node_size,
-            one_hot=one_hot,
-            max_markers=max_markers,
-            random_state=random_state,
-        )
-
-    def _outputs(self, y: np.ndarray) -> np.ndarray:
-        return y[:, None].copy()
-
     def _predict(self, g: Genotypes) -> np.ndarray:
         return self._leaf_means(g)[:, 0]
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class RandomForestClassifier(GenomicClassifier, _Forest):
     """A random forest for classes, split by Gini's impurity. The arguments are those of `RandomForest`."""
 
-    def __init__(
-        self,
-        *,
-        n_trees: int = 1000,
-        max_features: float | str = "sqrt",
-        min_node_size: int = 1,
-        one_hot: bool = False,
-        max_markers: int | None = None,
-        random_state: int | None = 1,
-    ) -> None:
-        super().__init__(
-            n_trees=n_trees,
-            max_features=max_features,
-            min_node_size=min_node_size,
-            one_hot=one_hot,
-            max_markers=max_markers,
-            random_state=random_state,
-        )
-
-    def _outputs(self, y: np.ndarray) -> np.ndarray:
-        return np.eye(len(self.classes_))[y]
+    max_features: float | str = "sqrt"
+    min_node_size: int = 1
 
     def _predict(self, g: Genotypes) -> np.ndarray:
         return self._leaf_means(g)

@@ -26,9 +26,8 @@ SPACE_ARGUMENT = {
     "GridSearchCV": "param_grid",
     "RandomizedSearchCV": "param_distributions",
 }
-LOWEST_SCORE = (
-    -5
-)  # Of R² or the log likelihood. One diverging candidate would flatten the surrogate's view of the rest.
+# Of R² or the log likelihood. One diverging candidate would flatten the surrogate's view of the rest.
+LOWEST_SCORE = -5
 
 # The searches change the process's warning filters, so they take turns, except while their trees grow.
 _turn = threading.Lock()
