@@ -128,3 +128,16 @@ def test_names_stay_text_without_a_map(visit):  # noqa: F811
         frame.wait_for_function("name => document.querySelector('.hovertext')?.textContent.startsWith(name)", arg=name)
         assert frame.inner_text("#marker").startswith(f"{name} · No position")
     assert not {"Regions", "Diamonds"} & set(frame.inner_text("#note").split())
+
+
+def test_a_phone_zooms_by_the_list_and_names_a_marker_by_a_tap(visit):  # noqa: F811
+    browser = visit("").context.browser
+    with browser.new_context(offline=True, viewport={"width": 390, "height": 660}, has_touch=True) as phone:
+        tab = phone.new_page()
+        tab.set_content(plots.genome_tracks(**made_up()).page)
+        tab.wait_for_selector(".point")
+        tab.select_option("#place", label="Region 2:500,000")
+        tab.wait_for_selector("text=Chromosome 2, Mb")
+        tab.touchscreen.tap(*middle(tab.locator(".subplot.xy2 .trace").nth(1).locator(".point").first))
+        tab.wait_for_selector("#marker:has-text('m149 · 2:500,000')")
+        assert tab.evaluate("document.documentElement.scrollWidth") == 390

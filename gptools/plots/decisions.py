@@ -73,7 +73,7 @@ def ranked_lines(lines: pd.DataFrame, wanted: str | None = None, *, most: int = 
             ax.hlines(y, shown["low"], shown["high"], colors=colours, alpha=0.25, linewidth=5.5, capstyle="round")
             ax.set(xlabel="Prediction, with its 90% interval")
         _values_and_mean(ax, shown[column], lines[column])
-    names = shortened(shown["sample"].tolist(), 20)
+    names = shortened(shown["sample"].tolist(), 18)
     ax.set_yticks(y, [f"{name} (far)" if is_far else name for name, is_far in zip(names, far, strict=True)])
     ax.set(ylim=(len(shown) - 0.4, -0.7))
     ax.tick_params(axis="y", length=0)
