@@ -1,9 +1,10 @@
 """Time whole jobs with each piece of `_numerics` that stands in for a library, and then with the library in its place.
 
-A piece stays only if some job gains 1.5 times. Times are CPU seconds over all threads, on simulated data.
+A piece stays only if some job gains 1.5 times. Times are CPU seconds on one core, on simulated data.
 """
 
 import argparse
+import os
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -36,7 +37,7 @@ class SklearnTrees:
 
 
 def sklearn_forest(*, n_trees):
-    return RandomForestRegressor(n_trees, max_features=1 / 3, min_samples_split=6, random_state=1, n_jobs=-1)
+    return RandomForestRegressor(n_trees, max_features=1 / 3, min_samples_split=6, random_state=1)
 
 
 def full_eigh(values, vector):
@@ -102,6 +103,7 @@ def compare(folder, name, job, n, m, piece):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pieces", nargs="*", choices=LIBRARIES, help="by default all")
+    os.environ["GPTOOLS_CORES"] = "1"
     wanted = parser.parse_args().pieces or LIBRARIES
     with tempfile.TemporaryDirectory() as scratch:
         show([compare(Path(scratch), *job) for job in JOBS if job[-1] in wanted])
