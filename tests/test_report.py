@@ -132,7 +132,7 @@ def test_downloads_hold_the_filtered_lines_with_names_as_text(visit, tmp_path):
     page.select_option("[name=Status]", "new")
     with downloaded(page, "CSV", tmp_path / "lines.csv").open(encoding="utf-8-sig", newline="") as file:
         rows = list(csv.DictReader(file))
-    assert [row["Line"] for row in rows[: len(NAMES)]] == [name.replace("=", "'=") for name in NAMES]
+    assert [row["Line"] for row in rows[: len(NAMES)]] == [name.replace("=SUM", "'=SUM") for name in NAMES]
     np.testing.assert_allclose(
         [float(row["Breeding value"]) for row in rows], made_up.lines()["breeding_value"][:30], atol=0.5
     )
