@@ -48,7 +48,8 @@ def notebook_blocks(cells: list[dict[str, Any]]) -> tuple[list[Block], list[Bloc
             passages.append(_Passage(tags, [("prose", Markup(markdown2html_mistune(source)))]))
         elif cell["cell_type"] == "code":
             last = passages[-1]
-            last.body.append(("code", source))
+            joined = last.body.pop()[1] + "\n\n" if last.body and last.body[-1][0] == "code" else ""
+            last.body.append(("code", joined + source))  # Cells with no output between them fold as one.
             (last.lead if FIRST_SCREEN in tags else last.body).extend(_outputs(cell["outputs"]))
     lead, body = list[Block](), list[Block]()
     for one in passages:
