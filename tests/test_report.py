@@ -10,7 +10,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from studies import command, demo_phenotypes, write_study
+from studies import command, demo_phenotypes, until, write_study
 
 from gptools import InputError, Predictor, models
 from gptools.study.config.stages import STAGES
@@ -102,7 +102,7 @@ def column(page, number=1):
 def test_names_stay_text_and_can_be_searched(visit):
     page = visit(report())
     assert column(page)[: len(NAMES)] == NAMES
-    assert column(page, 5)[0] == f"{made_up.lines()['prediction'][0]:,.0f}"
+    assert column(page, 4)[0] == f"{made_up.lines()['prediction'][0]:,.0f}"
     for name in ("<b>", "中国", "&amp;"):
         page.fill(".dt-search input", name)
         page.wait_for_function("document.querySelectorAll('#lines tbody tr').length == 1")
@@ -175,6 +175,38 @@ def test_the_decision_and_the_sections_are_in_view(visit):
     assert all(page.locator(part).bounding_box()["y"] < 500 for part in (".verdict", ".doubts", ".lead .figure svg"))
     page.click("nav >> text=Files and record")
     assert 0 <= page.locator("nav >> text=All traits").bounding_box()["y"] < 100
+
+
+@pytest.mark.filterwarnings("ignore")  # Those of Mozilla's driver
+def test_the_table_works_in_firefox(tmp_path):
+    """Playwright drives only its own build of Firefox, so this goes through Marionette."""
+    if not (firefox := shutil.which("firefox-esr") or shutil.which("firefox")):
+        pytest.skip("Firefox is not on PATH")
+    marionette = pytest.importorskip("marionette_driver.marionette")
+    (tmp_path / "page.html").write_text(report(20_000), encoding="utf-8")
+    settings = {"browser.download.folderList": 2, "browser.download.dir": str(tmp_path)}
+    browser = marionette.Marionette(bin=firefox, headless=True, port=0, gecko_log=str(tmp_path / "log"), prefs=settings)
+
+    def names():
+        return browser.execute_script(
+            "return [...document.querySelectorAll('#lines td:first-child')].map(cell => cell.textContent)"
+        )
+
+    try:
+        browser.start_session()
+        browser.navigate((tmp_path / "page.html").as_uri())
+        assert until(names, 60)[: len(NAMES)] == NAMES
+        browser.find_element("xpath", "//table[@id='lines']//th[contains(., 'Prediction')]").click()
+        until(lambda: names()[0] == "L19999", 60)
+        browser.find_element("css selector", "[name=Status] [value=new]").click()
+        assert names()[0] == "L09999"
+        browser.find_element("css selector", ".dt-search input").send_keys("=SUM")
+        until(lambda: names() == ["=SUM(1)"], 60)
+        browser.find_element("css selector", ".buttons-csv").click()
+        until(lambda: any(b'"\'=SUM(1)"' in path.read_bytes() for path in tmp_path.glob("*.csv")), 60)
+    finally:
+        browser.quit(in_app=False)
+        browser.cleanup()
 
 
 def test_a_caption_goes_with_what_it_describes():

@@ -112,9 +112,10 @@ def candidates(lines: pd.DataFrame, name: str) -> dict[str, Any]:
     """One trait's table for its report. The new lines come first, and each kind is ranked on its own."""
     lines = pd.concat(ranked(part) for _, part in lines.groupby("phenotyped"))
     lines = lines.assign(status=np.where(lines["phenotyped"], "phenotyped", "new"), note=_notes(lines))
-    titles = {"sample": "Line", "rank": "Rank", "status": "Status", "group": "Family", "prediction": "Prediction"}
+    titles = {"sample": "Line", "rank": "Rank", "status": "Status", "prediction": "Prediction"}
     titles |= {"low": "90% low", "high": "90% high", "breeding_value": "Breeding value", "reliability": "Reliability"}
     titles |= {column: f"P({column.partition('_')[2]})" for column in lines if column.startswith("probability_")}
+    titles |= {"group": "Family"}
     titles |= {"note": "Note"} if (lines["note"] != "").any() else {}
     table = lines[[column for column in titles if column in lines]].rename(columns=titles)
     return line_table(table, name=name, filters=["Status", "Family", "Prediction", "Reliability"])
@@ -126,8 +127,8 @@ def candidates_across(joined: pd.DataFrame, traits: Iterable[str], name: str) ->
     titles = {"sample": "Line", "status": "Status", "group": "Family", "index": "Index", "index_rank": "Index rank"}
     for trait in traits:
         probability = [column for column in joined if column.startswith(f"{trait}: probability ")]
-        titles |= {f"{trait}: prediction": f"{trait}: prediction"}
-        titles |= {column: column for column in [*probability, f"{trait}: rank"]}
+        own = [f"{trait}: {part}" for part in ("rank", "prediction", "breeding value", "reliability")]
+        titles |= {column: column for column in own + probability}
     shown = [column for column in titles if column in joined]
     order = [column for column in shown if column == "index_rank" or column.endswith(": rank")][:1]
     table = joined.sort_values(order, kind="stable")[shown].rename(columns=titles)

@@ -52,7 +52,7 @@ def of_panel(table: pd.DataFrame, traits: list[str], metrics: pd.DataFrame, name
     answer = [
         f"Over all held-out lines, a panel of {size} gives {headline(overall)}: {against_gblup(overall)}.",
         f"As many from the top of the GWAS give {top:.2f}, and evenly spaced ones {even:.2f}.",
-        f"{(table['backup_r2'] >= 0.8).sum():,} of its markers have a backup with an r² of 0.8 or more.",
+        f"Markers with a backup whose r² is 0.8 or more: {(table['backup_r2'] >= 0.8).sum():,}.",
     ]
     if len(traits) > 1:
         answer.append(f"It also serves {examples(traits[1:], most=10)}; the scores here are for this trait.")
