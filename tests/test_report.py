@@ -199,7 +199,8 @@ def test_the_table_works_in_firefox(tmp_path):
         browser.find_element("xpath", "//table[@id='lines']//th[contains(., 'Prediction')]").click()
         until(lambda: names()[0] == "L19999", 60)
         browser.find_element("css selector", "[name=Status] [value=new]").click()
-        assert names()[0] == "L09999"
+        new = made_up.lines(20_000).query("not phenotyped").set_index("sample")
+        assert names()[0] == new["prediction"].round().idxmin()
         browser.find_element("css selector", ".dt-search input").send_keys("=SUM")
         until(lambda: names() == ["=SUM(1)"], 60)
         browser.find_element("css selector", ".buttons-csv").click()
