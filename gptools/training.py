@@ -32,7 +32,9 @@ class Training:
     error_variance: np.ndarray | None = None
     """The part of each phenotype's variance that is known to be error, as replicated plots show it."""
     family_columns: tuple[int, ...] = ()
-    """The columns of `covariates` that are named like the groups, or like families or subpopulations."""
+    """The columns of `covariates` that are named like families or subpopulations."""
+    group_columns: tuple[int, ...] = ()
+    """Those that are named like the groups."""
 
     @classmethod
     def of(
@@ -98,7 +100,8 @@ class Training:
             design.to_numpy(float),
             None if groups is None else joined(groups, "groups").to_numpy(),
             None if error_variance is None else joined(error_variance, "error variances").to_numpy(float),
-            _family_columns(design.columns, getattr(groups, "name", None)),
+            _columns_named(design.columns, FAMILY_HEADING),
+            _columns_named(design.columns, re.escape(str(getattr(groups, "name", None)))),
         )
 
     @property
@@ -136,8 +139,8 @@ class Training:
 
     def replace(self, **changes: np.ndarray) -> Training:
         """The same samples and markers with another `y`, `weight` or `covariates`."""
-        kept_columns = () if "covariates" in changes else self.family_columns
-        return replace(self, family_columns=kept_columns, **changes)  # type: ignore[arg-type]
+        training = replace(self, **changes)  # type: ignore[arg-type]
+        return replace(training, family_columns=(), group_columns=()) if "covariates" in changes else training
 
     def on_markers(self, positions: np.ndarray) -> Training:
         """The same samples at some of the markers."""
@@ -194,8 +197,7 @@ def by_sample(values: BySample, samples: pd.Index, what: str) -> pd.Series | pd.
     return pd.Series(np.asarray(values), samples) if np.ndim(values) == 1 else pd.DataFrame(values, samples)
 
 
-def _family_columns(columns: pd.Index, group_name: object) -> tuple[int, ...]:
+def _columns_named(columns: pd.Index, headings: str) -> tuple[int, ...]:
     """A factor's indicators are named after it: family_F01."""
-    headings = FAMILY_HEADING if group_name is None else f"{FAMILY_HEADING}|{re.escape(str(group_name))}"
     pattern = re.compile(rf"({headings})(\W?(id|name|code|no))?(\d*$|_)", re.IGNORECASE)
     return tuple(number for number, name in enumerate(columns) if pattern.match(str(name)))

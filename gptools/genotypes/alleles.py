@@ -41,6 +41,8 @@ class Harmonised:
     def describe(self) -> str:
         actions = "; ".join(f"{action} ({count:,})" for action, count in self.audit["action"].value_counts().items())
         notes = "".join(f" On reading: {note} ({count:,})." for note, count in self.genotypes.notes.items())
+        if (self.audit["action"] == UNCHECKED).any():
+            notes += " Without alleles, a marker that counts the other allele than in training cannot be noticed."
         return (
             f"The genotypes cover {self.coverage:.1%} of the model's {len(self.audit):,} markers: {actions}. "
             f"{self.n_dropped:,} other markers were dropped.{notes}"

@@ -38,6 +38,8 @@ def refuse_other_layouts(path: Path, header: list[str], rows: list[list[str]]) -
             f"{path} looks like HapMap or PLINK raw, but lacks some of the first columns, or has them in another "
             f"order. Restore them, or keep only a matrix {_AS_MATRIX}."
         )
+    if {"counted", "alt"} <= set(words):
+        raise InputError(f"{path} is a transposed PLINK file (.traw). Give the .bed, or write it with --recode A.")
     if "markerid" in words and {"avgcountref", "chrompos"} & set(words):
         raise InputError(
             f"{path} is a DArTag report: it counts REF, and the samples' names are in its last row of stars, not in "

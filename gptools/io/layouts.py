@@ -144,8 +144,9 @@ def _identified(place: str, table: pd.DataFrame, sample_column: str | None, samp
     id_column = named(place, table.columns, sample_column) if sample_column else _find_ids(place, table, known)
     if id_column in known:
         raise InputError(f"{place} starts with values ({examples(table.columns)}). Add a row that names the columns.")
+    _refuse_several_tables(place, table, id_column, known)
     ids = table[id_column]
-    summary = (ids.str.lower().isin(_SUMMARIES) | (ids == id_column)) & ~ids.isin(known)
+    summary = (ids.str.lower().isin(_SUMMARIES) | (ids.str.casefold() == id_column.casefold())) & ~ids.isin(known)
     notes = Counter(attrs["notes"])
     notes[WITHOUT_ID] = int((ids == "").sum())
     notes[f"rows named {examples(ids[summary].unique())}, left out"] = int(summary.sum())
@@ -153,6 +154,29 @@ def _identified(place: str, table: pd.DataFrame, sample_column: str | None, samp
     if left_out.all():
         raise InputError(f'{place} has no IDs in the column "{id_column}". Name their column in `sample_column`.')
     return Cells(place, table[~left_out], id_column, attrs["delimiter"], declared, notes, ids.index[left_out].tolist())
+
+
+def _refuse_several_tables(place: str, table: pd.DataFrame, id_column: str, samples: set[str]) -> None:
+    """Tables side by side with other IDs, or one below another with other headings, would mix up their values."""
+    ids, heading = table[id_column], _first_spelling(id_column)
+    for name in table.columns.drop(id_column):
+        if _first_spelling(name) == heading and (apart := (table[name] != ids) & (table[name] != "")).any():
+            raise InputError(
+                f'{place} has two columns headed "{id_column}", and in row {apart.idxmax()} they name different '
+                "samples. Join the tables by their IDs, or give each a file of its own."
+            )
+    headings = list(map(_first_spelling, table.columns))
+    for row, cells in table[(ids.str.casefold() == heading) & ~ids.isin(samples)].iterrows():
+        if any(cell and _first_spelling(cell) != above for cell, above in zip(cells, headings, strict=True)):
+            raise InputError(
+                f"{place}, row {row} is a second header ({examples(cells)}), unlike the first "
+                f"({examples(table.columns)}). Give all rows the same columns, in the same order."
+            )
+
+
+def _first_spelling(heading: str) -> str:
+    """Without case, and without the number that a repeated heading is given."""
+    return re.sub(r" \(\d+\)$", "", heading).casefold()
 
 
 def _tassel_layout(

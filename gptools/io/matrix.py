@@ -56,6 +56,11 @@ def read_matrix(path: Path, rows: list[list[str]], delimiter: str, request: Requ
     if (names == "").any():
         raise InputError(f"{path}, row {at + 1}: column {header.index('', 1) + 1} has no name. Name it or remove it.")
     letters = holds_letters(rows[at + 1 :], len(headings))
+    if letters and (dosages := _columns_of_dosages(names, rows[at + 1 :], n_leads)):
+        raise InputError(
+            f"{path} has numbers under {examples(dosages)}, and letters under {examples(names.drop(dosages))}. Remove "
+            "the columns that are not calls, or head those of alleles `ref` and `alt`."
+        )
     grid = read_grid(path, headings, len(names), skip=at + 1, delimiter=delimiter, letters=letters)
     leads = grid.leads
     if (ref := text.find_column(headings, ["ref"])) and leads[ref].str.fullmatch("[012]").all():
@@ -73,6 +78,13 @@ def read_matrix(path: Path, rows: list[list[str]], delimiter: str, request: Requ
             names = names.str.removesuffix(".CEL")
     markers, request = with_dart_coding(grid, describe_markers(path, leads, request.notes), request)
     return grid.genotypes(names, markers, request, by_sample=False)
+
+
+def _columns_of_dosages(names: pd.Index, rows: list[list[str]], n_leads: int) -> list[str]:
+    """Those that hold only 0, 1 and 2, and not only the 0 that is a missing call among letters."""
+    columns = zip(*(row[n_leads : n_leads + 500] for row in rows if len(row) > n_leads), strict=False)
+    found = [(name, set(cells)) for name, cells in zip(names, columns, strict=False)]
+    return [name for name, cells in found if cells <= {"0", "1", "2", "NA", ""} and cells & {"1", "2"}]
 
 
 def _count_leads(header: list[str], below: list[list[str]]) -> int:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+MISSING_CODES = (-1, 99, 999, 9999, 99999)
 FEWEST_VALUES = 10
 TAIL = 20
 
@@ -30,7 +31,9 @@ def stray_values(values: np.ndarray, *, upper_only: bool = False) -> np.ndarray:
     [12]
     """
     ordered = np.sort(values[~np.isnan(values)])
-    if len(ordered) < FEWEST_VALUES:
+    repeated_code = np.isin(ordered, MISSING_CODES) & (np.diff(ordered, prepend=np.nan) == 0)
+    ordered = ordered[~repeated_code]  # Many cells with one code would pass for a second mode.
+    if len(ordered) < FEWEST_VALUES or _is_score(ordered):
         return np.zeros(len(values), bool)
     most = min(max(3, len(ordered) // 50), len(ordered) // FEWEST_VALUES)
     # A stray value at one end widens the range, and so can hide one at the other.
@@ -40,12 +43,21 @@ def stray_values(values: np.ndarray, *, upper_only: bool = False) -> np.ndarray:
     return (values >= above) | (values <= below)
 
 
+def _is_score(ordered: np.ndarray) -> bool:
+    """Whole scores up to 10, and percentages of which many are 0, reach their ends in honest records."""
+    in_scores = ordered[-1] <= 10 and not (ordered % 1).any()
+    in_percent = ordered[-1] <= 98 or ordered[-1] == 100
+    return bool(
+        ordered[0] >= 0 and (in_scores or (in_percent and np.mean(ordered == 0) >= 0.2 and len(set(ordered)) > 3))
+    )
+
+
 def _first_above(ordered: np.ndarray, most: int, *, signed: bool = False) -> float:
     cuts = np.arange(max(1, len(ordered) - most), len(ordered))
     gaps, ranges = ordered[cuts] - ordered[cuts - 1], ordered[cuts - 1] - ordered[0]
     signed = signed or ordered[0] < 0
     for cut in cuts[(gaps > (5 if signed else 2.5) * ranges) & (ranges > 0)]:
-        if signed or _beyond_tail(ordered[cut], ordered[:cut]):
+        if signed or len(set(ordered[:cut])) == 2 or _beyond_tail(ordered[cut], ordered[:cut]):
             return float(ordered[cut])
     return np.inf
 

@@ -84,11 +84,9 @@ def kinship_explained(training: Training) -> float:
 def across_families(training: Training) -> Training:
     """The training set without the covariates that stand for families, whose differences offspring inherit.
 
-    They are those that are named like families or like the groups, if the markers bear that out.
+    They are those named like families, and the groups if the markers follow them: groups may also be years of entry.
     """
-    families = list(training.family_columns)
-    if not families:
-        return training
-    if kinship_explained(training.replace(covariates=training.covariates[:, families])) < FOLLOWS_KINSHIP:
-        return training
-    return training.replace(covariates=np.delete(training.covariates, families, axis=1))
+    families, groups = list(training.family_columns), list(training.group_columns)
+    if groups and kinship_explained(training.replace(covariates=training.covariates[:, groups])) >= FOLLOWS_KINSHIP:
+        families += groups
+    return training.replace(covariates=np.delete(training.covariates, families, axis=1)) if families else training

@@ -1,7 +1,6 @@
 """Export a study's training set for an outside GWAS program."""
 
 import gzip
-import re
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,6 +13,7 @@ from gptools._util.files import atomic, refuse_existing
 from gptools.genotypes import Genotypes
 from gptools.io.maps import written_sites
 from gptools.io.results import write_table
+from gptools.study.config.stages import exported_name
 from gptools.study.inputs.phenotypes import trait_phenotypes
 from gptools.study.inputs.study import Study
 
@@ -103,7 +103,7 @@ def _coded(phenotypes: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     gemma: dict[str, pd.Series] = {}
 
     def add(name: str, for_plink: pd.Series, for_gemma: pd.Series) -> None:
-        name = re.sub(r"\W+", "_", name).strip("_")
+        name = exported_name(name)
         while not name or name in plink or name in ("FID", "IID", "SID") or name[0].isdigit():
             name = f"X{name}"
         plink[name], gemma[name] = for_plink, for_gemma

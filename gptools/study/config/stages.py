@@ -1,6 +1,7 @@
 """The stages of a study: what each asks, needs and depends on."""
 
 import difflib
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -90,7 +91,14 @@ def with_needs(names: Iterable[str]) -> list[StageSpec]:
 
 
 def for_trait(path: Path, trait: str) -> Path:
-    return Path(str(path).replace("{trait}", trait))
+    """The file with the trait's name or, if only that exists, with the name that `gptools export` gives it."""
+    own, exported = (Path(str(path).replace("{trait}", name)) for name in (trait, exported_name(trait)))
+    return exported if exported.is_file() and not own.is_file() else own
+
+
+def exported_name(trait: str) -> str:
+    """A name that PLINK, GEMMA and a shell all take."""
+    return re.sub(r"\W+", "_", trait).strip("_")
 
 
 def packaged(folder: str) -> Path:
