@@ -5,6 +5,7 @@ import pandas as pd
 from gptools import qc
 from gptools._util.errors import examples
 from gptools.io.layouts import WITHOUT_ID
+from gptools.io.phenotypes import describes_trial
 from gptools.study.config.parameters import Gwas
 from gptools.study.inputs.phenotypes import Phenotypes
 from gptools.study.inputs.study import Study
@@ -83,9 +84,27 @@ def trait_doubts(study: Study, samples: pd.DataFrame, phenotypes: Phenotypes, ma
         )
     elif numeric and trial.n_plots.max() > 1 and not study.parameters.trial_columns:
         doubts.append("A line's rows were simply averaged. If they come from several trials, set `environment`.")
+    if numeric and (columns_that_matter := _unused_trials(study, samples["phenotype"])):
+        doubts.append(
+            f"The trait differs widely between the levels of {examples(columns_that_matter)}, and this is taken as "
+            "genetic. If those are trials, set `environment`."
+        )
     if len(trial.outliers):
         doubts.append(f"The fit includes {counted(len(trial.outliers), 'outlying plot')}: see outlying_plots.tsv.")
     return doubts + trial.disconnected
+
+
+def _unused_trials(study: Study, y: pd.Series) -> list[str]:
+    """Columns such as year or site that the study does not use, though they explain over a quarter of the variance."""
+
+    def adjusted_r2(name: str) -> float:
+        level = study.records.table[name].groupby(level=0).first().reindex(y.index)
+        residuals = (y - y.groupby(level).transform("mean")).dropna()
+        degrees_of_freedom = len(residuals) - level.nunique()
+        return 1 - (residuals @ residuals) / degrees_of_freedom / y.var() if 2 * degrees_of_freedom > len(y) else 0
+
+    unused = study.records.table.columns.difference(study.parameters.design_columns)
+    return [name for name in unused if describes_trial(name) and y.var() > 0 and adjusted_r2(name) > 0.25]
 
 
 def of_gwas(

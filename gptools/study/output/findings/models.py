@@ -89,7 +89,7 @@ def _model_doubts(data: Dataset) -> list[str]:
     doubts, additive = [], across_families(data.everyone)
     if additive is not data.everyone:
         doubts.append(
-            "The family or subpopulation is a covariate, so predictions and their scores compare lines within it. "
+            "The family or subpopulation is a covariate, so predictions, intervals and scores leave out its effect. "
             "Breeding values keep the differences between families."
         )
     if (share := kinship_explained(additive)) >= FOLLOWS_KINSHIP:

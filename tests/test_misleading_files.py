@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from studies import command, demo_phenotypes, write_study
 
 from gptools import InputError, read_genotypes, read_phenotypes
 from gptools.io.typos import stray_values
@@ -59,3 +60,10 @@ def test_a_traits_file_may_have_the_exported_name(tmp_path):
     assert for_trait(tmp_path / "{trait}.txt", "Plant height").name == "Plant_height.txt"
     (tmp_path / "Plant height.txt").touch()
     assert for_trait(tmp_path / "{trait}.txt", "Plant height").name == "Plant height.txt"
+
+
+@pytest.mark.parametrize("gap", [0, 50])
+def test_years_that_share_no_lines_raise_a_doubt_if_they_differ(tmp_path, gap):
+    records = demo_phenotypes()[["family", "Yield"]].assign(Year=2025 + np.arange(300) % 2)
+    records["Yield"] += gap * (records["Year"] - 2025)
+    assert ('between the levels of "Year"' in command("check", write_study(tmp_path, records)).output) == bool(gap)
