@@ -65,7 +65,7 @@ def test_predictions_survive_any_way_of_writing_the_lines(predictor, tmp_path):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("version", [2])
+@pytest.mark.parametrize("version", range(models.storage.OLDEST_VERSION, models.storage.FORMAT_VERSION + 1))
 def test_models_of_every_format_still_predict_the_same(version, kind):
     folder = every_model.FIXTURES / f"format_{version}"
     found = Predictor.load(folder / kind).predict(io.read_genotypes(folder / "simulated_lines.vcf")).table
