@@ -10,8 +10,7 @@ from gptools.plots.tables import AXIS_LABELS, SPLIT_NAMES, row_labels
 @figure
 def accuracy_intervals(metrics: pd.DataFrame) -> list[Axes]:
     """Each row's headline score and its paired difference from GBLUP, with their intervals, if any."""
-    overall = "all" if (metrics["split"] == "all").any() else "cv"
-    metrics = metrics[(metrics["score_kind"] == "accuracy") & metrics["split"].isin([overall, "test"])]
+    metrics = metrics[(metrics["score_kind"] == "accuracy") & metrics["split"].isin(["cv", "test"])]
     metrics = metrics.assign(label=row_labels(metrics))
     headline, labels, splits = metrics["metric"].iloc[0], pd.Index(metrics["label"].unique()), metrics["split"].unique()
     axes = panels(2, height=0.9 + (0.14 + 0.08 * len(splits)) * len(labels))

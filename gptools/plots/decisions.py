@@ -95,8 +95,8 @@ def _values_and_mean(ax: Axes, values: pd.Series, everyone: pd.Series) -> None:
 def training_size(curve: pd.DataFrame, formulas: pd.DataFrame, forecast: pd.Series) -> list[Axes]:
     """The measured learning curve (n, r, low, high), the formulas (label, n, r) and a forecast (n, r, low, high)."""
     (ax,) = panels(height=4.2)
-    for label, rows in formulas.groupby("label", sort=False):
-        ax.plot(rows["n"], rows["r"], linewidth=1, label=label)
+    for number, (label, rows) in enumerate(formulas.groupby("label", sort=False)):
+        ax.plot(rows["n"], rows["r"], "-" if number < len(COLOURS) else "--", linewidth=1, label=label)
     ax.fill_between(curve["n"], curve["low"], curve["high"], color=INK, alpha=0.08, linewidth=0)
     ax.plot(curve["n"], curve["r"], "o-", color=INK, linewidth=2, label="Measured")
     ax.plot([curve["n"].iloc[-1], forecast["n"]], [curve["r"].iloc[-1], forecast["r"]], ":", color=INK)
