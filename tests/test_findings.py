@@ -9,7 +9,7 @@ from made_up import scores
 from numpy import nan
 
 from gptools.study.output.findings import DO_NOT_SELECT, SELECT, WITH_CARE, Verdict, models
-from gptools.study.output.findings.decisions import of_predictions
+from gptools.study.output.findings.decisions import of_predictions, reliability_doubts
 from gptools.study.output.findings.phrases import against_gblup, scores_of
 from gptools.study.output.findings.verdicts import verdict_on_classes, verdict_on_numbers
 from gptools.study.output.report import Summary
@@ -47,13 +47,14 @@ def judged(found, accuracy, balanced, wanted=None):
 def test_a_noise_class_trait_is_set_against_its_named_baseline():
     verdict = judged((220, 0), (0.73, 0.67, 0.79), (0.5, 0.5, 0.5))
     assert verdict.advice == DO_NOT_SELECT
-    assert '"white", for every line, which scores 0.73' in verdict.reason
+    assert '"white", 73% of the lines' in verdict.reason
 
 
 def test_a_missed_class_is_flagged_and_matters_unless_another_is_wanted():
     results = (220, 30), (0.83, 0.79, 0.87), (0.69, 0.6, 0.78)
     assert [judged(*results, wanted).advice for wanted in (None, "red", "white")] == [WITH_CARE, WITH_CARE, SELECT]
-    assert judged(*results).doubts == ['The model misses the class "red": it finds 30 of its 80 held-out lines.']
+    assert judged(*results).doubts == ['The model misses most held-out lines of a class. It finds 30 of 80 "red".']
+    assert 'finds 220 of 220 "white" lines, and gives 50 others that class' in judged(*results, "white").reason
 
 
 def test_finding_a_rare_class_is_skill_and_no_interval_is_no_certainty():
@@ -123,3 +124,17 @@ def test_a_class_trait_has_best_lines_only_with_a_wanted_class():
     found = predicted(new.assign(rank=[1, 2]), GOOD, wanted_class="well")
     assert 'likeliest to be "well": Ash (0.4), Elm (0.1)' in repr(found)
     assert found.doubts == ['No new line is predicted to be "well", not even the first in rank.']
+
+
+def test_new_lines_below_the_average_are_not_passed_off_as_good():
+    new = made_up.lines(names=["Ash"]).assign(breeding_value=-3.0, far_from_training=False)
+    assert "No new line has a better breeding value" in predicted(new, GOOD).doubts[0]
+    assert not predicted(new, GOOD, lower_is_better=True).doubts
+
+
+@pytest.mark.parametrize(("r", "doubted"), [(0.14, True), (0.6, False)])
+def test_reliabilities_far_above_the_measured_score_are_doubted(r, doubted):
+    keys = {"model": "GBLUP", "marker_set": "all", "split": "all", "metric": "r"}
+    metrics = pd.DataFrame([keys | {"value": r, "high": r + 0.04}])
+    predictor = SimpleNamespace(genetic_sd=1.0, additive=SimpleNamespace(residual_variance_=1.0))
+    assert bool(reliability_doubts(pd.DataFrame({"reliability": [0.88]}), predictor, metrics)) == doubted

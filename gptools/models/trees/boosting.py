@@ -163,7 +163,7 @@ class _Boosting(GenomicModel):
         self.__dict__.pop("search_", None)
         if not spaces:
             chosen = {name: value for name, value in arguments(trees).items() if isinstance(value, str | int | float)}
-        elif getattr(given, "n_iter", None) == 0:
+        elif getattr(given, "n_iter", None) == 0 or self._n_classes == 1:  # A rare class may all be held out.
             chosen = UNTUNED | {name: value for name, value in arguments(trees).items() if name in UNTUNED}
         else:
 

@@ -72,8 +72,11 @@ def trait_doubts(study: Study, samples: pd.DataFrame, phenotypes: Phenotypes, ma
             f"Your test list leaves {counted(related, 'test line')} with a near-duplicate line or a member of its "
             "group in training, so the test score overstates performance on new lines."
         )
-    if len(samples) < len(phenotypes.samples) / 2 or (markers == qc.KEPT).mean() < 0.5:
-        doubts.append("The filters removed more than half of the samples or markers.")
+    if len(samples) < len(phenotypes.samples) / 2:
+        doubts.append("The filters removed more than half of the samples.")
+    thinned = study.parameters.qc.keep_one_in > 1 or study.parameters.qc.max_r2 is not None
+    if (markers == qc.KEPT).mean() < 0.5 and not thinned:
+        doubts.append("The filters removed more than half of the markers.")
     if len(test) < 30:
         doubts.append(f"With {len(test)} test lines, every test score has a wide interval.")
     numeric = pd.api.types.is_numeric_dtype(samples["phenotype"])

@@ -11,6 +11,7 @@ from gptools.study.output.findings import DO_NOT_SELECT, Findings, Verdict
 from gptools.study.output.findings.phrases import against_gblup, counted, headline, scores_of, sourced
 
 STABLE = 0.5
+RELIABILITY_MARGIN = 0.2
 
 
 def of_regions(regions: pd.DataFrame, top: pd.DataFrame, gap: int | None, metrics: pd.DataFrame, best: str) -> Findings:
@@ -19,7 +20,9 @@ def of_regions(regions: pd.DataFrame, top: pd.DataFrame, gap: int | None, metric
     if gap is None:
         answer = ["Regions need positions, and these markers have none."]
     elif regions.empty:
-        answer = [f"The top markers are scattered: no run of them lies within {gap / 1000:,.0f} kb of one another."]
+        answer = [
+            f"The top markers are scattered: too few lie within {gap / 1000:,.0f} kb of one another to form a region."
+        ]
     else:
         places = ", ".join(
             f"{row.chrom}:{row.start / 1e6:.2f}-{row.end / 1e6:.2f} Mb" for row in stable.head(5).itertuples()
@@ -27,7 +30,7 @@ def of_regions(regions: pd.DataFrame, top: pd.DataFrame, gap: int | None, metric
         answer = [
             f"The top markers form {counted(len(regions), 'region')}.",
             f"Found again in over half of the resampled fits: {places or 'none'}.",
-            f"At a GWAS locus: {(regions['gwas_loci'] != '').sum()}.",
+            f"Of the regions, {(regions['gwas_loci'] != '').sum() or 'none'} also had a GWAS locus.",
         ]
     if len(stable) < len(regions):
         doubts.append(f"{counted(len(regions) - len(stable), 'region')} recurred too seldom to be told from luck.")
@@ -95,6 +98,9 @@ def of_predictions(
             figures["Best new lines"] = sourced(", ".join(best["sample"]), f"{model}, the {end} of {len(scored):,}")
             if wanted and not (scored["prediction"] == wanted).any():
                 doubts.append(f'No new line is predicted to be "{wanted}", not even the first in rank.')
+            sign = -1 if predictor.about.get("lower_is_better") else 1
+            if "breeding_value" in scored and (sign * scored["breeding_value"]).max() < 0:
+                doubts.append("No new line has a better breeding value than the average training line.")
         if parents is not None:
             names = ", ".join(parents["sample"].head(3))
             answer.append(f"As parents, {names} have the best breeding values of all lines.")
@@ -103,3 +109,18 @@ def of_predictions(
     if len(scored) < len(new):
         doubts.append(f"{counted(len(new) - len(scored), 'new line')} had too few calls to be predicted.")
     return Findings([*answer, *filter(None, [audit])], doubts, figures)
+
+
+def reliability_doubts(new: pd.DataFrame, predictor: Predictor, metrics: pd.DataFrame) -> list[str]:
+    """A reliability is the model's own belief. Held-out lines measure it, as r² over the heritability."""
+    if not predictor.additive or not new["reliability"].count():
+        return []
+    genetic = predictor.genetic_sd**2
+    h2, stated = genetic / (genetic + predictor.additive.residual_variance_), new["reliability"].mean()
+    r = scores_of(metrics, "GBLUP", split=ALL_HELD_OUT).loc["r", ["value", "high"]].clip(lower=0)
+    if not stated > r.max() ** 2 / h2 + RELIABILITY_MARGIN:
+        return []
+    return [
+        f"The new lines' reliabilities average {stated:.2f}, but GBLUP's score on held-out lines implies about "
+        f"{r['value'] ** 2 / h2:.2f}. Use them to compare lines, and do not trust their level."
+    ]

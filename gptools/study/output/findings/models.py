@@ -61,6 +61,9 @@ def of_comparison(
         else:
             reason = "it is worse than GBLUP within groups"
         answer.append(f"{name} scored higher in cross-validation ({gain['value']:+.3f} against GBLUP), but {reason}.")
+    answer += [
+        f"{name} cannot be saved, so it is never recommended." for name in unsavable if name not in ahead.index[:3]
+    ]
     if data.has_classes:
         verdict = verdict_on_classes(metrics, held_out, RECOMMENDED, wanted)
     else:

@@ -43,12 +43,11 @@ def verdict_on_classes(metrics: pd.DataFrame, held_out: pd.DataFrame, model: str
     rows = held_out[(held_out["model"] == model) & held_out["split"].isin(["cv", "test"])]
     classes = (rows["observed"] == rows["predicted"]).groupby(rows["observed"].to_numpy()).agg(["sum", "size"])
     commonest, baseline = classes["size"].idxmax(), classes["size"].max() / len(rows)
-    guessing = f'naming the commonest class, "{commonest}", for every line, which scores {baseline:.2f}'
+    guessing = f'always naming the commonest class ("{commonest}", {baseline:.0%} of the lines)'
     missed = classes[classes["sum"] < classes["size"] / 2]
-    doubts += [
-        f'The model misses the class "{name}": it finds {found:,} of its {size:,} held-out lines.'
-        for name, found, size in missed.itertuples()
-    ]
+    if len(missed):
+        counts = ", ".join(f'{found:,} of {size:,} "{name}"' for name, found, size in missed.itertuples())
+        doubts.append(f"The model misses most held-out lines of a class. It finds {counts}.")
     accuracy, low = scores.loc["accuracy", ["value", "low"]]
     if not (accuracy > baseline + CLASS_MARGIN if pd.isna(low) else low > baseline):
         # A model may find a rare class at the cost of as many errors in the common one.
@@ -58,6 +57,9 @@ def verdict_on_classes(metrics: pd.DataFrame, held_out: pd.DataFrame, model: str
             return Verdict(WITH_CARE, f"{reason} It does tell the classes apart, so go by the probabilities.", doubts)
         return Verdict(DO_NOT_SELECT, reason, doubts)
     reason = f"The model beats {guessing}."
+    if wanted in classes.index:
+        (found, size), named = classes.loc[wanted], (rows["predicted"] == wanted).sum()
+        reason += f' It finds {found:,} of {size:,} "{wanted}" lines, and gives {named - found:,} others that class.'
     if pd.isna(low):
         return Verdict(WITH_CARE, f"{reason} {NO_INTERVAL}", doubts)
     if lost := [name for name in missed.index if wanted in (None, name)]:
