@@ -69,8 +69,9 @@ def test_predictions_survive_any_way_of_writing_the_lines(predictor, tmp_path):
 def test_models_of_every_format_still_predict_the_same(version, kind):
     folder = every_model.FIXTURES / f"format_{version}"
     found = Predictor.load(folder / kind).predict(io.read_genotypes(folder / "simulated_lines.vcf")).table
-    found = found.drop(columns="pev", errors="ignore")  # The release that wrote these tables did not give it.
-    pd.testing.assert_frame_equal(found, pd.read_csv(folder / f"{kind}.tsv", sep="\t"), check_dtype=False, atol=1e-4)
+    expected = pd.read_csv(folder / f"{kind}.tsv", sep="\t")
+    assert set(found) - set(expected) <= {"pev"}  # Tables of format 2 lack it.
+    pd.testing.assert_frame_equal(found[expected.columns], expected, check_dtype=False, atol=1e-4)
 
 
 @pytest.mark.parametrize(
