@@ -34,7 +34,9 @@ def assert_resumes(study, undisturbed):
 def test_a_stopped_run_or_kernel(tmp_path, finished, undisturbed, victim, blow, status, message):
     study = finished
     stalled = stall_gwas_once(study)
-    run = started("run", study, "--stages", "gwas", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    former = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job would pass on SIG_IGN.
+    run = started("run", study, "--stages", "gwas")
+    signal.signal(signal.SIGINT, former)
     kernel, _ = stalled()
     family = run.children(recursive=True)
     assert "Another run" in command("run", study).output

@@ -117,7 +117,7 @@ def test_every_suggested_override_runs(tmp_path):
     overrides = {}
     for path in (ROOT / "notebooks").glob("*.ipynb"):
         overrides |= ast.literal_eval(re.search(r"overrides = \{\}  # such as (.*)", code_cells(path.name)[0])[1])
-    study = write_study(tmp_path, traits=["Yield"], folds=2, qc={"keep_one_in": 10}, **overrides)
+    study = write_study(tmp_path, traits=["Yield"], folds=2, qc={"keep_one_in": 8}, **overrides)
     shutil.copy(tmp_path / "demo.vcf.gz", tmp_path / overrides["predict.genotypes"])
     run(study, "")
     assert len(table(tmp_path / "out/Yield/panel.tsv")) == overrides["panel.size"]

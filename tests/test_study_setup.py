@@ -204,8 +204,10 @@ def test_predict_reads_a_matrix_by_the_models_markers(tmp_path, lines):
     model = models.RRBLUP().fit(g, lines.y)
     models.save_model(model, tmp_path / "model")
     pd.DataFrame(g[:2].to_numpy(), ["007", "NA"], g.markers.index).to_csv(tmp_path / "new.csv")
+    predict = "predict", tmp_path / "model", tmp_path / "new.csv", "-o", tmp_path / "p.tsv"
+    assert "do not say which allele they count" in command(*predict).output  # Two lines cannot confirm the coding.
     for _ in range(2):  # Its own earlier output may be replaced.
-        assert command("predict", tmp_path / "model", tmp_path / "new.csv", "-o", tmp_path / "p.tsv").exit_code == 0
+        assert command(*predict, "--trust-coding").exit_code == 0
     found = pd.read_csv(tmp_path / "p.tsv", sep="\t", dtype={"sample": str}, keep_default_na=False)
     assert found["sample"].tolist() == ["007", "NA"]
     np.testing.assert_allclose(found["prediction"], model.predict(g[:2]), atol=1e-6)

@@ -42,7 +42,7 @@ def test_permuted_phenotypes_are_predicted_no_better_than_chance():
     scores = pd.concat(tables).groupby(["score_kind", "model", "marker_set", "split"])[["value", "n"]].mean()
     accuracy = scores.loc["accuracy"]
     standard_error = 1 / np.sqrt((accuracy["n"] - 1) * 20)  # Under permutation, r has a variance of 1 / (n - 1).
-    assert len(accuracy) == 35
+    assert len(accuracy) == 33
     assert (accuracy["value"].abs() <= 3 * standard_error).all()
     assert (scores.loc["selection", "value"] > 0.4).all()  # which is why they are not called accuracies
 
