@@ -14,6 +14,7 @@ from gptools.study.inputs.study import Study
 
 GB = 1e9
 KERNEL, NETWORKS, RUNNER = 0.45 * GB, 0.7 * GB, 0.4 * GB
+KERAS_IMPORT = 0.2 * GB
 LIGHT = 2.5 * GB  # A stage under this size waits more for imports and compilers than for its sums.
 MOST_SIDE_BY_SIDE = 3  # Of one trait's stages
 # Names, tables and results at their peak, for each marker
@@ -123,6 +124,8 @@ def _parts(study: Study, n: int, stage: str, cores: int) -> dict[str, float]:
             else "Leave rkhs, bayes and ensemble out of `compare.models`"
         )
         parts[advice] = squares * square + chains
+    if stage in ("select", "compare") and not models & NETWORK_MODELS:
+        parts["Study fewer lines"] += KERAS_IMPORT  # Their notebooks define the networks, used or not.
     if models - KERNEL_MODELS - {"gblup", "rrb"}:
         inputs = min(kept, p.max_markers or kept) * (study.genotypes.ploidy + 1 if p.model_settings == "paper" else 1)
         networks = bool(models & NETWORK_MODELS)
