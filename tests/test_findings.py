@@ -99,7 +99,8 @@ def test_selection_and_the_comparison_give_one_figure_for_families(monkeypatch):
     summary = Summary.of("Yield", current, "")
     said = f"{summary} {selected._repr_html_()} {compared._repr_html_()}"
     assert ("expect r = 0.59" in said, "0.46" in said, len(summary.doubts)) == (True, False, 2)
-    assert summary.figures["Predictive ability"] == "r = 0.74 (0.60 to 0.85) · GBLUP, all 300 held-out lines"
+    source = "recommended model (GBLUP), all 300 held-out lines"
+    assert summary.figures["Predictive ability"] == f"r = 0.74 (0.60 to 0.85) · {source}"
     assert "expect r = 0.46" in Summary.of("Yield", {"select": current["select"]}, "").doubts[0]
 
 

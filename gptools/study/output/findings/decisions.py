@@ -30,7 +30,7 @@ def of_regions(regions: pd.DataFrame, top: pd.DataFrame, gap: int | None, metric
         answer = [
             f"The top markers form {counted(len(regions), 'region')}.",
             f"Found again in over half of the resampled fits: {places or 'none'}.",
-            f"Of the regions, {(regions['gwas_loci'] != '').sum() or 'none'} also had a GWAS locus.",
+            f"Regions that also hold a GWAS locus: {(regions['gwas_loci'] != '').sum() or 'none'}.",
         ]
     if len(stable) < len(regions):
         doubts.append(f"{counted(len(regions) - len(stable), 'region')} recurred too seldom to be told from luck.")

@@ -72,7 +72,7 @@ def of_comparison(
     doubts = verdict.doubts + _model_doubts(data)
     if tested.loc[f"{tested.index[0]}_minus_gblup", "high"] < 0:
         doubts.append(f"On the test set GBLUP did clearly better than {best}, so the choice between them is unsure.")
-    return Findings(answer, doubts, _headline_figures(metrics, RECOMMENDED, best), verdict)
+    return Findings(answer, doubts, _headline_figures(metrics, RECOMMENDED, f"recommended model ({best})"), verdict)
 
 
 def _headline_figures(metrics: pd.DataFrame, scored: str, name: str) -> dict[str, str]:
