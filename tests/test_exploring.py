@@ -3,6 +3,7 @@
 import re
 import shlex
 import time
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -81,7 +82,7 @@ def test_edits_in_an_explored_folder_are_kept(finished):
 
 def test_progress_in_a_notebook_leaves_nothing_behind(monkeypatch):
     shown = []
-    monkeypatch.setitem(progress.sys.modules, "ipykernel", None)
+    monkeypatch.setattr("IPython.get_ipython", lambda: SimpleNamespace(kernel=object()))
     monkeypatch.setattr("IPython.display.DisplayHandle.display", lambda _, data, raw: shown.append(data))
     monkeypatch.setattr("IPython.display.DisplayHandle.update", lambda _, data, raw: shown.append(data))
     for _ in progress.progress(range(2), label="Fitting"):

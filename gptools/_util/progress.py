@@ -43,6 +43,6 @@ def progress(items: Iterable[Any] | None = None, *, label: str, total: int | Non
         line = _Line(lambda text: Path(relay).write_text(text, encoding="utf-8"))
         layout = "{desc} {percentage:.0f}%, {remaining} left"
         return tqdm(items, file=line, bar_format=layout, mininterval=0.5, **settings)
-    if "ipykernel" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel"):
+    if "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel"):
         return tqdm(items, file=_Line(_in_cell()), ascii=False, ncols=90, mininterval=0.5, **settings)
     return tqdm(items, disable=None, **settings)
