@@ -90,10 +90,10 @@ def test_shaps_plots_get_the_same_care_and_many_points_stay_light():
 def test_scores_without_intervals_are_drawn():
     scores = pd.DataFrame({"metric": ["r", "r_minus_gblup"], "value": [0.5, 0], "low": np.nan, "high": np.nan})
     picture = plots.accuracy_intervals(
-        scores.assign(model="GBLUP", marker_set="all", split="all", score_kind="accuracy")
+        scores.assign(model="GBLUP", marker_set="all", split="cv", score_kind="accuracy")
     )
     assert picture.figures[0].axes[0].lines[0].get_xdata().tolist() == [0.5]
-    assert "All held-out lines" in texts(picture)
+    assert "Cross-validation" in texts(picture)
 
 
 def test_text_is_legible_on_a_phone_and_the_page_does_not_scroll_sideways(visit, lines, untidy):  # noqa: F811
