@@ -14,7 +14,13 @@ _LETTERED = ("x", "y", "xy", "mt")  # PLINK can write these chromosomes as numbe
 
 
 def marker_table(
-    names: Iterable[str], *, chrom: Column = None, pos: Column = None, ref: Column = None, alt: Column = None
+    names: Iterable[str],
+    *,
+    chrom: Column = None,
+    pos: Column = None,
+    ref: Column = None,
+    alt: Column = None,
+    cm: Column = None,
 ) -> pd.DataFrame:
     """Build `Genotypes.markers`.
 
@@ -26,6 +32,8 @@ def marker_table(
         Their chromosomes, and their positions in base pairs.
     ref, alt
         Their alleles. A dosage counts `alt`.
+    cm
+        Their genetic positions in centimorgans. The table has this column only if some are given and not all are 0.
 
     Returns
     -------
@@ -34,6 +42,8 @@ def marker_table(
     """
     index = pd.Index(names, dtype="str", name="marker")
     columns = {"chrom": (chrom, "str"), "pos": (pos, "Int64"), "ref": (ref, "str"), "alt": (alt, "str")}
+    if cm is not None and pd.Series(cm, dtype=float).fillna(0).any():
+        columns["cm"] = (cm, "float64")
     return pd.DataFrame(
         {
             name: pd.Series(None if values is None else pd.array(values, dtype=dtype), index=index, dtype=dtype)

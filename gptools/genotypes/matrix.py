@@ -55,7 +55,7 @@ class Genotypes:
     samples
         The samples' names.
     markers
-        Indexed by marker: chrom, pos, ref, alt.
+        Indexed by marker: chrom, pos, ref, alt, and cm where the map has centimorgans.
     ploidy
         The largest dosage.
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gptools._util.errors import InputError, examples
-from gptools.genotypes import marker_table
+from gptools.genotypes import marker_table, plain_chromosomes
 from gptools.genotypes.markers import UNKNOWN_ALT, UNKNOWN_REF
 from gptools.io import text
 from gptools.io.tables import is_missing, read_table, refuse_cells, to_numbers
@@ -18,7 +18,11 @@ MARKER_WORDS = [
     *("rs", "rsid", "variant", "variantid", "locus", "cloneid"),
 ]
 CHROM_WORDS = ["chrom", "chr", "chromosome", "chromosomes", "chrid", "lg", "linkagegroup", "contig", "scaffold"]
-_MILLIONS = ["mb", "mbp", "positionmb", "posmb", "cm", "positioncm", "poscm", "cmposition", "geneticposition"]
+_CM_WORDS = [
+    *("cm", "positioncm", "poscm", "cmposition", "cmpos", "geneticposition", "geneticpositioncm", "geneticmapcm"),
+    *("mapcm", "centimorgan", "centimorgans", "geneticdistance"),
+]
+_MILLIONS = ["mb", "mbp", "positionmb", "posmb", *_CM_WORDS]
 POS_WORDS = [
     *("pos", "position", "bp", "ps", "positionbp", "posbp", "basepairlocation", "physicalposition", "genpos"),
     *_MILLIONS,
@@ -105,8 +109,20 @@ def describe_markers(path: Path, table: pd.DataFrame, notes: Counter[str]) -> pd
         table[name] if name else [""] * len(table),
         chrom=chromosomes(table[chrom]) if chrom else None,
         pos=positions(path, table[pos], notes) if pos else None,
+        cm=_centimorgans(table, notes),
         **_allele_columns(table, notes),
     )
+
+
+def _centimorgans(table: pd.DataFrame, notes: Counter[str]) -> pd.Series | None:
+    heading = text.find_column(table, _CM_WORDS)
+    if not heading or (table[heading] == "0").all():
+        return None
+    values = to_numbers(table[heading])
+    usable = values.abs() < 1e12
+    if unreadable := int((~usable & ~is_missing(table[heading])).sum()):
+        notes[f'cells in the column "{heading}" that are not numbers, taken as unknown'] += unreadable
+    return values.where(usable & (values != -9))
 
 
 def _allele_columns(table: pd.DataFrame, notes: Counter[str]) -> dict[str, pd.Series]:
@@ -167,6 +183,11 @@ def placed(markers: pd.DataFrame, table: pd.DataFrame, path: Path, notes: Counte
     markers = markers.copy()
     no_alleles = (markers["ref"].isna() & markers["alt"].isna()).to_numpy()
     listed = listed & table["chrom"].notna().any()  # A map may give alleles alone.
+    if "cm" in table:
+        markers["cm"] = table["cm"].array
+    elif "cm" in markers:  # The file's own centimorgans hold only on the chromosomes that it gave.
+        moved = plain_chromosomes(markers["chrom"]).array != plain_chromosomes(table["chrom"]).array
+        markers["cm"] = markers["cm"].mask(listed & moved)
     for column, taken in {"chrom": listed, "pos": listed, "ref": no_alleles, "alt": no_alleles}.items():
         markers[column] = markers[column].mask(taken, table[column].array)
     return markers
@@ -175,6 +196,7 @@ def placed(markers: pd.DataFrame, table: pd.DataFrame, path: Path, notes: Counte
 def written_sites(markers: pd.DataFrame, *, no_allele: str) -> pd.DataFrame:
     """Markers without gaps, for a writer. Unknown alleles are written so that they are read as unknown again."""
     sites = markers.reset_index()
+    sites["cm"] = sites["cm"].fillna(0) if "cm" in sites else 0
     sites["alt"] = sites["alt"].mask(sites["alt"].isna() & sites["ref"].isna(), UNKNOWN_ALT)
     return sites.fillna({"chrom": "0", "pos": 0, "ref": UNKNOWN_REF, "alt": no_allele})
 

@@ -97,7 +97,7 @@ def read_raw(path: Path, header: list[str], skip: int, delimiter: str, request: 
 
 def write_bed(g: Genotypes, path: Path) -> None:
     """Write .bed, .bim and .fam. Each sample is its own family. Calls of ploidy 1 are written as homozygotes."""
-    sites = written_sites(g.markers, no_allele="0").assign(cm=0)
+    sites = written_sites(g.markers, no_allele="0")
     names = pd.concat([g.samples.to_series(), sites["marker"], sites["chrom"]])
     if (spaced := names.str.contains(r"\s")).any():
         raise InputError(f"{path}: PLINK allows no blanks in names such as {examples(names[spaced])}. Write a VCF.")

@@ -133,7 +133,8 @@ def load_model(folder: str | PathLike[str]) -> GenomicModel:
         columns = manifest.pop("markers")
         if _checksum(manifest, _markers_json(columns), folder) != manifest["checksum"]:
             raise ValueError("its files do not match their checksum")
-        markers = marker_table(columns["marker"], **{name: columns[name] for name in ("chrom", "pos", "ref", "alt")})
+        described = {name: columns.get(name) for name in ("chrom", "pos", "ref", "alt", "cm")}
+        markers = marker_table(columns["marker"], **described)
         empty = np.empty((len(markers), 0), np.int8)
         panel = Genotypes(empty, pd.Index([], dtype="str"), markers, manifest["ploidy"]).filled(columns["fill"])
         with np.load(folder / WEIGHTS, allow_pickle=False) as arrays:
