@@ -3,6 +3,10 @@
 import numba
 import numpy as np
 
+PAGE = 16  # Imputed dosages are stored in rows of this many bytes.
+STEPS = 240  # They run from 0 to the ploidy in this many steps, so that whole dosages are exact.
+NOT_IMPUTED = 255
+
 
 @numba.njit(cache=True, nogil=True, forceinline=True)
 def _is_called(call: np.int8 | np.float32) -> bool | np.bool:
@@ -16,6 +20,43 @@ def decode(calls: np.ndarray, fill: np.ndarray, shift: np.ndarray) -> np.ndarray
         row, out, stand_in, offset = calls[marker], dosages[marker], fill[marker], shift[marker]
         for sample in range(len(row)):
             out[sample] = (np.float32(row[sample]) if _is_called(row[sample]) else stand_in) - offset
+    return dosages
+
+
+@numba.njit(cache=True, nogil=True)
+def gather_imputed(calls: np.ndarray, dosages: np.ndarray, ploidy: int) -> tuple[np.ndarray, np.ndarray]:
+    """The dosages of the missing calls, a byte each, in pages; and each marker's number of pages."""
+    codes, counts, at = np.zeros(len(calls) * (calls.shape[1] + PAGE), np.uint8), np.zeros(len(calls), np.int64), 0
+    for marker in range(len(calls)):
+        row, values, start = calls[marker], dosages[marker], at
+        for sample in range(len(row)):
+            if not _is_called(row[sample]):
+                share = values[sample] / ploidy
+                codes[at] = NOT_IMPUTED if np.isnan(share) else round(min(max(share, 0.0), 1.0) * STEPS)
+                at += 1
+        counts[marker] = -((start - at) // PAGE)
+        at = start + counts[marker] * PAGE
+    return codes[:at].reshape(-1, PAGE), counts
+
+
+@numba.njit(cache=True, nogil=True)
+def scatter_imputed(calls: np.ndarray, codes: np.ndarray, counts: np.ndarray, ploidy: int) -> np.ndarray:
+    """The inverse of `gather_imputed`: dosages, with NaN where a call is neither made nor imputed."""
+    dosages, start, width = np.empty(calls.shape, np.float32), 0, calls.shape[1]
+    meaning = (np.arange(256) * ploidy / STEPS).astype(np.float32)
+    meaning[NOT_IMPUTED] = np.nan
+    gaps = np.empty(width + 1, np.uint32)
+    for marker in range(len(calls)):
+        row, out, n_gaps = calls[marker], dosages[marker], np.uint64(0)
+        for sample in range(width):
+            out[sample] = np.float32(row[sample]) if _is_called(row[sample]) else np.float32(np.nan)
+        if counts[marker]:
+            for sample in range(width):  # Without a branch, which scattered gaps would make unpredictable.
+                gaps[n_gaps] = sample
+                n_gaps += np.uint64(not _is_called(row[sample]))
+            for gap in range(min(np.int64(n_gaps), counts[marker] * PAGE)):
+                out[gaps[gap]] = meaning[codes[start + gap]]
+            start += counts[marker] * PAGE
     return dosages
 
 
