@@ -12,6 +12,7 @@ import pandas as pd
 from gptools._util.errors import InputError, examples
 from gptools.io import text
 from gptools.io.columns import Parser, holds_dates, trait_kind
+from gptools.io.filters import RowFilter, filter_rows
 from gptools.io.layouts import SHEET, named, read_cells
 from gptools.io.tables import refuse_cells
 from gptools.io.typos import stray_values
@@ -99,6 +100,8 @@ def read_records(
     sheets: str | Sequence[str] = (),
     environment: str | Sequence[str] = (),
     accept_values: Accepted | None = None,
+    keep_rows: RowFilter | None = None,
+    drop_rows: RowFilter | None = None,
     on_error: Literal["raise", "collect"] = "raise",
 ) -> pd.DataFrame:
     """Read a table row by row.
@@ -121,6 +124,8 @@ def read_records(
         The columns that name a row's trial. They are read as text, and stray values are also sought within each trial.
     accept_values
         By column, values that are right although they lie very far from the rest, or "all".
+    keep_rows, drop_rows
+        By column, a value or several. A row is read if it matches every column of the first, and none of the second.
     on_error
         With "collect", a faulty column is left out and its message is kept.
 
@@ -132,6 +137,7 @@ def read_records(
         `rows_without_id`; and the `factors` and `covariates` that a TASSEL file declares.
     """
     cells = read_cells(Path(path), sample_column, samples, _listed(sheets))
+    filter_rows(cells, keep_rows, drop_rows)
     table, notes = cells.table, cells.notes
 
     def column(name: object) -> str:

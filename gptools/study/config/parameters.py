@@ -165,6 +165,8 @@ class Parameters(Section):
     accept_values: dict[str, Several[float | Literal["all"]]] = setting(
         {}, "By column: values that are right although they lie very far from the rest, or all."
     )
+    keep_rows: dict[str, Several[str]] = setting({}, "By column: the values whose rows are used, as in {year: 2026}.")
+    drop_rows: dict[str, Several[str]] = setting({}, "By column: the values whose rows are left out.")
     traits: Several[str] = setting([], "Columns to analyse; by default every usable one.")
     kinds: dict[str, Literal["quantitative", "binary", "multiclass", "text"]] = setting(
         {}, "By column: quantitative, binary, multiclass, or text (for a covariate that is a factor)."
@@ -178,6 +180,9 @@ class Parameters(Section):
     weights: str | None = setting(None, "A column with each phenotype's precision.")
     groups: str | None = setting(None, "A column, such as family, whose groups stay whole in the split and the folds.")
     environment: Several[str] = setting([], "The column, or columns such as year and site, that name a plot's trial.")
+    environment_columns: dict[str, Annotated[Several[str], Field(min_length=2)]] = setting(
+        {}, "By name of a new trait: the columns that hold it in several environments."
+    )
     blocks: Several[Several[str]] = setting([], "Columns of blocks within an environment; [[rep, block]] nests them.")
     test_samples: StudyPath | None = setting(None, "A list of the test samples; drawn at random by default.")
     test_share: float = setting(0.2, "The share of samples drawn for the test set.", gt=0, lt=1)

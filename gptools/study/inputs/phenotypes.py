@@ -28,8 +28,8 @@ def trait_phenotypes(study: Study, trait: str) -> Phenotypes:
     """Plots become adjusted means, with effects of environments and blocks that no test line has influenced."""
     study.records.check_trait(trait)
     p, split = study.parameters, study.samples.split
-    records = study.records.table[study.records.table[trait].notna()]
-    unnamed = trial_columns(records, study.records.facts["factors"], within=p.trial_columns)
+    records, environment = study.records.plots(trait)
+    unnamed = trial_columns(records, study.records.facts["factors"], within=environment)
     unnamed = [name for name in unnamed if name not in (trait, *p.design_columns)]
     if unnamed and not p.trial_columns and study.records.kind(trait) == "quantitative":
         raise InputError(
@@ -39,7 +39,7 @@ def trait_phenotypes(study: Study, trait: str) -> Phenotypes:
     if study.records.kind(trait) != "quantitative" and pd.api.types.is_numeric_dtype(records[trait]):
         records = records.assign(**{trait: records[trait].map("{:g}".format)})
     test = split.index[split["set"] == "test"]
-    trial = trials.adjust_means(records, trait, environment=p.trial_columns or None, blocks=p.blocks, held_out=test)
+    trial = trials.adjust_means(records, trait, environment=environment, blocks=p.blocks, held_out=test)
 
     described = records[p.covariates].notna().all(axis=1).to_numpy()
     covariates = encode_covariates(records.loc[described, p.covariates]).groupby(level=0).mean()

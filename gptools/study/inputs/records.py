@@ -31,15 +31,43 @@ class Records:
             sheets=p.sheets,
             environment=p.trial_columns,
             accept_values=p.accept_values,
+            keep_rows=p.keep_rows,
+            drop_rows=p.drop_rows,
             on_error="collect",
         )
         facts, table.attrs = table.attrs, {}  # pandas would copy them with every column.
+        for trait in p.environment_columns:
+            self._join_columns(trait, table, facts)
         needed = [*p.design_columns, *p.index, *p.panel.traits]
         for name in [*needed, *p.lower_is_better, *p.wanted_class]:
             named(p.phenotypes.name, [*table.columns, *facts["faults"]], name, facts["hint"])
         if faulty := [name for name in needed if name in facts["faults"]]:
             raise InputError(facts["faults"][faulty[0]])
         return table, facts
+
+    def _join_columns(self, trait: str, table: pd.DataFrame, facts: dict[str, Any]) -> None:
+        """Give a trait whose environments are columns a column of its own, which shows who has a value."""
+        place, faults = f"`environment_columns`: {self.parameters.phenotypes.name}", facts["faults"]
+        if trait in table or trait in faults:
+            raise InputError(f'{place} has a column "{trait}" already. Give the joined trait another name.')
+        given = self.parameters.environment_columns[trait]
+        columns = [named(place, [*table.columns, *faults], name, facts["hint"]) for name in given]
+        if faulty := [name for name in columns if name in faults]:
+            faults[trait] = faults[faulty[0]]
+        elif labels := [name for name in columns if not pd.api.types.is_numeric_dtype(table[name])]:
+            faults[trait] = f'{place} holds text in {examples(labels)}, so that is no environment of "{trait}".'
+        else:
+            table[trait] = table[columns].mean(axis=1)
+
+    def plots(self, trait: str) -> tuple[pd.DataFrame, list[str]]:
+        """A row for each value of the trait, and the columns that name its environment."""
+        p, table = self.parameters, self.table
+        if not (columns := p.environment_columns.get(trait)):
+            return table[table[trait].notna()], p.trial_columns
+        label, names = f"column of {trait}", list(dict.fromkeys(name.strip() for name in columns))
+        others = table.drop(columns=names)
+        stacked = pd.concat(others.assign(**{trait: table[name], label: name}) for name in names)
+        return stacked[stacked[trait].notna()], [*p.trial_columns, label]
 
     @property
     def table(self) -> pd.DataFrame:
@@ -76,6 +104,7 @@ class Records:
         kinds = self.parameters.kinds
         labels = [name for name in self.columns if kinds.get(name, "text" * describes_trial(name)) == "text"]
         taken = {*self.parameters.design_columns, *self.facts["factors"], *self.facts["covariates"], *labels}
+        taken.update(*self.parameters.environment_columns.values())
         usable = [name for name in self.columns if name not in taken and (name in self.faults or self.kind(name))]
         if not usable:
             raise InputError(

@@ -85,7 +85,7 @@ def trait_doubts(study: Study, samples: pd.DataFrame, phenotypes: Phenotypes, ma
         doubts.append(
             f"A line's plots in one environment differ in {columns}. If that is a trial, add it to `environment`."
         )
-    elif numeric and trial.n_plots.max() > 1 and not study.parameters.trial_columns:
+    elif numeric and trial.n_plots.max() > 1 and not study.records.plots(str(trial.means.name))[1]:
         doubts.append("A line's rows were simply averaged. If they come from several trials, set `environment`.")
     if numeric and (columns_that_matter := _unused_trials(study, samples["phenotype"])):
         doubts.append(
