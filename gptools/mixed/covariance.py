@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotri
 
 from gptools.mixed.additive import once_per_training
+from gptools.mixed.among_records import Projection
+from gptools.mixed.newton import Likelihood, ai_reml
 from gptools.mixed.spectrum import Spectrum, check_size
 from gptools.training import Training
 
@@ -47,7 +48,7 @@ def gaussian_covariance(training: Training) -> Covariance:
 
 
 def fit_covariance(training: Training, y: np.ndarray) -> Covariance:
-    """Average-information REML (Gilmour et al. 1995). The columns of `y` share the variances and the bandwidth."""
+    """By REML. The columns of `y` share the variances and the bandwidth."""
     check_size(training)
     kinship = training.kinship
     own = np.diagonal(kinship)
@@ -57,65 +58,38 @@ def fit_covariance(training: Training, y: np.ndarray) -> Covariance:
     y -= training.fixed @ np.linalg.lstsq(training.fixed * root, y * root)[0]
     start = np.log([1 / 3 / unit, 1 / 3, 1 / 3, BANDWIDTH_MEDIAN])
     spread = np.sqrt(np.mean(np.square(y * root)))
-    additive, gaussian, _, bandwidth = np.exp(ai_reml(start, y / spread, distances, training) if spread else start)
+    additive, gaussian, _, bandwidth = np.exp(_maximise(start, y / spread, distances, training) if spread else start)
     kernel = gaussian * np.exp(-bandwidth * distances) + additive * kinship
     return Covariance(Spectrum.of(kernel, training), float(additive), float(gaussian), float(bandwidth))
 
 
-def ai_reml(start: np.ndarray, y: np.ndarray, distances: np.ndarray, training: Training) -> np.ndarray:
-    """Newton's steps from the priors' mode. A step that loses is halved."""
-    point, step, best = start, np.zeros_like(start), -np.inf
-    for _ in range(MOST_STEPS):
-        trial = point + step
-        likelihood, prior = restricted_likelihood(trial, y, distances, training), _prior(trial - start)
-        value, slope, information = likelihood[0] + prior[0], likelihood[1] + prior[1], likelihood[2] + prior[2]
-        if value < best:
-            step /= 2
-            continue
-        point, best, step = trial, value, np.linalg.solve(information, slope)
-        step *= LONGEST_STEP / max(LONGEST_STEP, np.abs(step).max())
-        if step @ slope < 2 * ENOUGH_GAIN:
-            return point + step
+def _maximise(start: np.ndarray, y: np.ndarray, distances: np.ndarray, training: Training) -> np.ndarray:
+    """The posterior's mode, from the priors'."""
+
+    def posterior(point: np.ndarray) -> Likelihood:
+        likelihood, prior = restricted_likelihood(point, y, distances, training), _prior(point - start)
+        return likelihood[0] + prior[0], likelihood[1] + prior[1], likelihood[2] + prior[2]
+
+    def reach(point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        lowest = point - LONGEST_STEP
         # Where the markers explain everything, the residual variance would fall until the matrix is singular.
-        if point[2] < point[:3].max() - 12 or point[2] < -20:
-            break
-    return point
+        lowest[2] = min(point[2], max(lowest[2], point[:3].max() - 12, -20))
+        return lowest, point + LONGEST_STEP
+
+    found = ai_reml(posterior, start, reach=reach, enough_gain=ENOUGH_GAIN, most_steps=MOST_STEPS)
+    return found.point + found.step if found.converged else found.point
 
 
-def restricted_likelihood(
-    point: np.ndarray, y: np.ndarray, distances: np.ndarray, training: Training
-) -> tuple[float, np.ndarray, np.ndarray]:
-    """Its logarithm, slope and average information, at the logarithms of the three variances and the bandwidth."""
+def restricted_likelihood(point: np.ndarray, y: np.ndarray, distances: np.ndarray, training: Training) -> Likelihood:
+    """At the logarithms of the three variances and the bandwidth."""
     additive, gaussian, residual, bandwidth = np.exp(point)
-    kinship, noise, n_columns = training.kinship, residual / training.weight, y.shape[1]
-    kernel = np.exp(-bandwidth * distances)
-    precision, log_det = _precision(additive * kinship + gaussian * kernel, noise, training.fixed)
-    solved, narrowing = precision @ y, kernel * distances
-    changes = [(additive, kinship), (gaussian, kernel), (-gaussian * bandwidth, narrowing)]
-    moved = np.insert([size * (matrix @ solved) for size, matrix in changes], 2, noise[:, None] * solved, axis=0)
-    traces = np.insert([size * np.vdot(precision, matrix) for size, matrix in changes], 2, precision.diagonal() @ noise)
-    slope = np.einsum("psc,sc->p", moved, solved) - n_columns * traces
-    information = np.einsum("psc,qsc->pq", moved, precision @ moved)
-    return -(n_columns * log_det + np.vdot(y, solved)) / 2, slope / 2, information / 2
+    kinship, noise, kernel = training.kinship, residual / training.weight, np.exp(-bandwidth * distances)
+    projection = Projection(additive * kinship + gaussian * kernel, noise, training.fixed)
+    changes = [(additive, kinship), (gaussian, kernel), (1.0, noise), (-gaussian * bandwidth, kernel * distances)]
+    return projection.likelihood(y, changes)
 
 
-def _precision(genetic: np.ndarray, noise: np.ndarray, fixed: np.ndarray) -> tuple[np.ndarray, float]:
-    """REML's projection P, and the log determinants that go with it. `genetic` is overwritten."""
-    genetic[np.diag_indices_from(genetic)] += noise
-    factor, failed = dpotrf(genetic.T, lower=True, overwrite_a=True)
-    if failed:
-        return np.zeros_like(genetic), np.inf
-    log_det = 2 * np.log(factor.diagonal()).sum()
-    lower = dpotri(factor, lower=True, overwrite_c=True)[0]
-    inverse = np.add(lower, lower.T, order="C")
-    inverse[np.diag_indices_from(inverse)] /= 2
-    solved = inverse @ fixed
-    gram = fixed.T @ solved
-    inverse -= solved @ np.linalg.solve(gram, solved.T)
-    return inverse, log_det + np.linalg.slogdet(gram)[1]
-
-
-def _prior(offset: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+def _prior(offset: np.ndarray) -> Likelihood:
     """The priors' log density, slope and curvature, at an offset from their mode."""
     shares = np.exp(offset[:3]) / np.exp(offset[:3]).sum()
     # Where the prior holds a variance off zero, the likelihood bends by this much more than its average information.
