@@ -8,13 +8,13 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg.lapack import dpotrf, dpotri, dpotrs
 
-SPARSE_SHARE = 1 / 25  # LAPACK is the quicker for an equation that is linked with more of the remaining ones.
+SPARSE_SHARE = 1 / 6  # LAPACK is the quicker for an equation that is linked with more of the remaining ones.
 
 
 class Layout:
     """An order of elimination, and a place in one flat array for each entry of the factors' lower triangle.
 
-    The equations listed in `dense` come last, in that order, and may all be linked with each other.
+    `pattern` has every diagonal entry. The equations in `dense` come last, in that order, and may all be linked.
     """
 
     def __init__(self, pattern: sparse.csr_array, dense: np.ndarray) -> None:
@@ -25,7 +25,7 @@ class Layout:
         self.core_size = len(remaining)
         self.n_sparse = self.size - self.core_size
         columns, rows = (self.rank[np.concatenate(side)] for side in zip(*neighbours, strict=True))
-        self._keys = np.sort(np.append(columns * self.size + rows, np.arange(self.n_sparse) * (self.size + 1)))
+        self._keys = np.sort((columns * self.size + rows)[rows >= columns])
         self.rows = self._keys % self.size
         self.starts = np.searchsorted(self._keys, np.arange(self.n_sparse + 1) * self.size)
 
@@ -58,14 +58,16 @@ class Factors:
         layout = self._layout
         solved = np.ascontiguousarray(right[layout.order].reshape(layout.size, -1), float)
         _forward(layout.starts, layout.rows, self._values, solved)
-        solved[layout.n_sparse :] = dpotrs(self._core, solved[layout.n_sparse :], lower=True)[0]
+        if layout.core_size:
+            solved[layout.n_sparse :] = dpotrs(self._core, solved[layout.n_sparse :], lower=True)[0]
         _backward(layout.starts, layout.rows, self._values, solved)
         return solved[layout.rank].reshape(right.shape)
 
     def selected_inverse(self) -> np.ndarray:
         """The inverse's entries at the layout's places (Takahashi et al. 1973)."""
         layout, inverse = self._layout, self._values.copy()
-        dpotri(layout.core(inverse), lower=True, overwrite_c=True)
+        if layout.core_size:
+            dpotri(layout.core(inverse), lower=True, overwrite_c=True)
         _invert(layout.starts, layout.rows, layout.core_size, self._values, inverse)
         return inverse
 
@@ -82,7 +84,17 @@ def _minimum_degree(
     links = pattern.astype(bool)[remaining]  # The links of the dense equations are never needed.
     tie_break = np.random.default_rng(0).permutation(size)  # In index order, a chain would lose one link a round.
     eliminated, neighbours = [], [(remaining[:0], remaining[:0])]
-    while len(remaining) > 1:
+
+    def take(rows: np.ndarray) -> sparse.csr_array:
+        """Take these rows out of `links`."""
+        nonlocal links, remaining
+        theirs, kept = links[rows], np.delete(np.arange(len(remaining)), rows)
+        eliminated.append(remaining[rows])
+        neighbours.append((np.repeat(remaining[rows], np.diff(theirs.indptr)), theirs.indices))
+        links, remaining = links[kept], remaining[kept]
+        return theirs
+
+    while len(remaining):
         degree = np.diff(links.indptr)
         most = min(max(2 * degree.min(), np.quantile(degree, 0.3)), SPARSE_SHARE * (len(remaining) + len(dense)))
         few = np.flatnonzero(degree <= most)
@@ -92,12 +104,13 @@ def _minimum_degree(
         priority[remaining[few]] = degree[few].astype(np.int64) * size + tie_break[remaining[few]]
         theirs = links[few]
         chosen = few[np.minimum.reduceat(priority[theirs.indices], theirs.indptr[:-1]) == priority[remaining[few]]]
-        chosen = chosen[: len(remaining) - 1]
-        gone, kept = remaining[chosen], np.delete(np.arange(len(remaining)), chosen)
-        theirs, links = _without(links[chosen], gone), links[kept]
-        eliminated.append(gone)
-        neighbours.append((np.repeat(gone, np.diff(theirs.indptr)), theirs.indices))
-        links, remaining = _without(links, gone) + links[:, gone] @ theirs, remaining[kept]
+        theirs = _without(take(chosen), eliminated[-1])
+        links = _without(links, eliminated[-1]) + links[:, eliminated[-1]] @ theirs
+        # A neighbour that is now linked with nothing else goes too, since it adds no link.
+        clique = np.zeros(size, np.int64)
+        clique[theirs.indices] = np.repeat(np.diff(theirs.indptr), np.diff(theirs.indptr))
+        if take(np.flatnonzero(np.diff(links.indptr) == clique[remaining])).shape[0]:
+            links = _without(links, eliminated[-1])
     return eliminated, neighbours, np.append(remaining, dense)
 
 

@@ -76,10 +76,18 @@ class Solution:
         term, variance = self._model.terms[name], self._variance_of[name]
         with_records = term.design.toarray() if term.covariance is None else term.design @ term.covariance
         own = 1 if term.covariance is None else term.covariance.diagonal()
-        return variance * (own - variance * np.vecdot(with_records, self._projection.matrix @ with_records, axis=0))
+        return variance * (own - variance * (with_records * (self._projection.matrix @ with_records)).sum(axis=0))
 
-    def fixed_covariance(self) -> np.ndarray:
-        return self._projection.fixed_covariance
+    def error_covariances(self, name: str, right: np.ndarray) -> np.ndarray:
+        term, variance = self._model.terms[name], self._variance_of[name]
+
+        def related(values: np.ndarray) -> np.ndarray:
+            return variance * (values if term.covariance is None else term.covariance @ values)
+
+        return related(right - term.design.T @ (self._projection.matrix @ (term.design @ related(right))))
+
+    def fixed_error_covariances(self, right: np.ndarray) -> np.ndarray:
+        return self._projection.fixed_covariance @ right
 
     def fixed_error_variances(self) -> np.ndarray:
         return self._projection.fixed_covariance.diagonal()

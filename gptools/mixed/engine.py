@@ -17,7 +17,7 @@ from gptools.mixed.newton import Likelihood, ai_reml
 from gptools.mixed.reml import check_degrees_of_freedom
 from gptools.mixed.terms import Model, Solved, Term, indicators
 
-__all__ = ["Fit", "Term", "fit", "indicators", "solve"]
+__all__ = ["Fit", "Term", "fit", "indicators", "relationship_diagonal", "solve"]
 
 RESIDUAL = "residual"
 LEAST_SHARE = 1e-6  # Of the records' variance: the boundary of each estimate
@@ -42,10 +42,19 @@ class Fit:
         """The prediction error variance of each of a term's levels. It allows for the estimated fixed effects."""
         return self._solved.error_variances(name).clip(0)
 
-    @cached_property
     @serial_blas()
+    def error_covariances(self, name: str, right: np.ndarray) -> np.ndarray:
+        """The covariance of a term's prediction errors, times a vector or matrix."""
+        return self._solved.error_covariances(name, right)
+
+    @serial_blas()
+    def fixed_error_covariances(self, right: np.ndarray) -> np.ndarray:
+        """`fixed_covariance` times a vector or matrix, without forming it."""
+        return self._solved.fixed_error_covariances(right)
+
+    @cached_property
     def fixed_covariance(self) -> np.ndarray:
-        return self._solved.fixed_covariance()
+        return self.fixed_error_covariances(np.eye(len(self.fixed_effects)))
 
     @cached_property
     @serial_blas()
@@ -128,6 +137,14 @@ def solve(
     """The effects at known, positive variances. The arguments are as for `fit`."""
     point = np.array([*(variances[name] for name in terms), residual_variance])
     return _result(_solver(_model(y, fixed, terms, weight)).at(point), terms, {}, ())
+
+
+@serial_blas()
+def relationship_diagonal(term: Term) -> np.ndarray:
+    """Each level's relationship with itself, where only the relationship's inverse is known."""
+    no_records = Term(sparse.csr_array((0, term.size)), term.covariance, term.precision, term.dense_block)
+    model = Model(np.zeros(0), sparse.csr_array((0, 0)), {"": no_records}, np.zeros(0))
+    return Equations(model).at(np.ones(2)).error_variances("")
 
 
 def _model(

@@ -120,11 +120,19 @@ class Solution:
     def error_variances(self, name: str) -> np.ndarray:
         return self._inverse[1][self._equations.spans[name]]
 
-    def fixed_covariance(self) -> np.ndarray:
-        return self._factors.solve(np.eye(self._equations.layout.size, self._n_fixed))[: self._n_fixed]
+    def error_covariances(self, name: str, right: np.ndarray) -> np.ndarray:
+        return self._inverse_times(self._equations.spans[name], right)
+
+    def fixed_error_covariances(self, right: np.ndarray) -> np.ndarray:
+        return self._inverse_times(slice(self._n_fixed), right)
 
     def fixed_error_variances(self) -> np.ndarray:
         return self._inverse[1][: self._n_fixed]
+
+    def _inverse_times(self, span: slice, right: np.ndarray) -> np.ndarray:
+        padded = np.zeros((self._equations.layout.size, *right.shape[1:]))
+        padded[span] = right
+        return self._factors.solve(padded)[span]
 
     @cached_property
     def _inverse(self) -> tuple[np.ndarray, np.ndarray]:
