@@ -35,6 +35,7 @@ _TOPICS = (
     "formulas",
     "genotypes",
     "gwas",
+    "index",
     "io",
     "kinship",
     "ld",

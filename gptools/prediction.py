@@ -216,15 +216,6 @@ def ranked(lines: pd.DataFrame) -> pd.DataFrame:
     return lines.assign(rank=lines["rank"].rank(method="min").astype("Int64")).sort_values("rank", kind="stable")
 
 
-def selection_index(values: pd.DataFrame, weights: Mapping[str, float], spreads: Mapping[str, float]) -> pd.Series:
-    """The weighted sum of breeding values, each in its trait's genetic standard deviations.
-
-    >>> selection_index(pd.DataFrame({"a": [2.0], "b": [3.0]}), {"a": 1, "b": -2}, {"a": 4, "b": 3}).tolist()
-    [-1.5]
-    """
-    return sum(weight * values[trait] / spreads[trait] for trait, weight in weights.items())
-
-
 def _predictive_spread(holdout: Holdout) -> pd.Series:
     model = GBLUP().fit_training(across_families(holdout.training))
     variance = model.prediction_error_variance(holdout.held_out.genotypes)

@@ -126,6 +126,13 @@ class Predict(Section):
     min_coverage: Share = setting(0.5, "That file is refused if it has a smaller share of the model's markers.")
 
 
+class Merit(Section):
+    economic_weights: dict[str, float] = setting({}, "By trait: the worth of one of its own units, for an index.")
+    desired_gains: dict[str, float] = setting({}, "Or by trait: the change wanted, in its units. Proportions count.")
+    hold: Several[str] = setting([], "Traits that selection on the index must leave unchanged.")
+    selected_share: float = setting(0.1, "The share of lines selected, for the expected response.", gt=0, lt=1)
+
+
 class Formulas(Section):
     growth: float = setting(2, "The forecast is for this many times the present training set.", ge=1, le=100)
     ne: float = setting(100, "The effective population size, for Goddard's formula of 2009.", ge=1)
@@ -207,6 +214,7 @@ class Parameters(Section):
     regions: Regions = setting({}, "Which regions matter?")
     panel: Panel = setting({}, "How few markers are enough?")
     predict: Predict = setting({}, "How good are the unphenotyped lines?")
+    merit: Merit = setting({}, "Which lines are best over several traits?")
     formulas: Formulas = setting({}, "What accuracy can a design reach?")
     cluster: Cluster = setting({}, "Where do the notebooks run? On this machine by default.")
 
@@ -224,6 +232,28 @@ class Parameters(Section):
         if both := set(self.traits) & set(self.design_columns):
             raise ValueError(f'"{min(both)}" cannot be both a trait and a covariate, weight, group or trial column')
         return self
+
+    @model_validator(mode="after")
+    def _one_goal(self) -> Self:
+        merit = self.merit
+        if sum(map(bool, (self.index, merit.economic_weights, merit.desired_gains))) > 1:
+            raise ValueError("an index has only one of `index`, `merit.economic_weights` and `merit.desired_gains`")
+        if (merit.hold or merit.economic_weights or merit.desired_gains) and not self.index_traits:
+            raise ValueError("an index needs a weight or a desired gain, other than 0, for a trait that is not held")
+        if moved := [name for name in merit.hold if merit.desired_gains.get(name)]:
+            raise ValueError(f'"{moved[0]}" cannot be in `merit.hold` and have a desired gain')
+        return self
+
+    @property
+    def index_goal(self) -> dict[str, float]:
+        """The weights or the desired gains of the selection index."""
+        return self.index or self.merit.economic_weights or self.merit.desired_gains
+
+    @property
+    def index_traits(self) -> list[str]:
+        """The traits of the selection index, if there is one. It is made in the folder of the first."""
+        aims = any(value for name, value in self.index_goal.items() if name not in self.merit.hold)
+        return list(dict.fromkeys([*self.index_goal, *self.merit.hold])) if aims else []
 
     @property
     def design_columns(self) -> list[str]:

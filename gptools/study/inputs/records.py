@@ -38,7 +38,7 @@ class Records:
         facts, table.attrs = table.attrs, {}  # pandas would copy them with every column.
         for trait in p.environment_columns:
             self._join_columns(trait, table, facts)
-        needed = [*p.design_columns, *p.index, *p.panel.traits]
+        needed = [*p.design_columns, *p.index, *p.index_traits, *p.panel.traits]
         for name in [*needed, *p.lower_is_better, *p.wanted_class]:
             named(p.phenotypes.name, [*table.columns, *facts["faults"]], name, facts["hint"])
         if faulty := [name for name in needed if name in facts["faults"]]:
@@ -97,7 +97,7 @@ class Records:
     @cached_property
     def traits(self) -> list[str]:
         """The traits asked for, or every usable column. A column with a mistyped cell is among them, and will fail."""
-        if classes := [name for name in self.parameters.index if self.kind(name) != "quantitative"]:
+        if classes := [name for name in self.parameters.index_traits if self.kind(name) != "quantitative"]:
             raise InputError(f"A selection index adds up quantitative traits, which {examples(classes)} is not.")
         if self.parameters.traits:
             return list(dict.fromkeys(self.trait_named(name) for name in self.parameters.traits))

@@ -10,8 +10,9 @@ import pandas as pd
 
 from gptools import io
 from gptools._util.errors import InputError
+from gptools.index import SelectionIndex
 from gptools.io.results import write_table
-from gptools.prediction import Predictions, Predictor, ranked, selection_index
+from gptools.prediction import Predictions, Predictor, ranked
 from gptools.study.inputs.study import Study
 from gptools.study.output.pages import line_table
 from gptools.study.output.publish import Shelf
@@ -98,10 +99,10 @@ def across_traits(
     joined["new"] = ~pd.concat([table["phenotyped"] for table in lines.values()], axis=1).any(axis=1)
     if "group" in (first := next(iter(lines.values()))):
         joined["group"] = first["group"]
-    if weights and set(weights) <= set(lines):
+    if any(weights.values()) and set(weights) <= set(lines):
         values = pd.DataFrame({trait: lines[trait]["breeding_value"] for trait in weights})
         spreads = {trait: results[trait].table("genetic_sd").iloc[0, 0] for trait in weights}
-        index = selection_index(values, weights, spreads)
+        index = SelectionIndex.of(values, weights, genetic_sd=spreads).merit(values)
         joined.insert(0, "index", index)
         joined.insert(1, "index_rank", index.rank(method="min", ascending=False).astype("Int64"))
         joined = joined.sort_values("index_rank", kind="stable")
