@@ -10,7 +10,7 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from gptools.genotypes import Genotypes
-    from gptools.io import read_genotypes, read_gwas, read_phenotypes
+    from gptools.io import read_genotypes, read_gwas, read_pedigree, read_phenotypes
     from gptools.panel import design_panel
     from gptools.prediction import Predictor, predict
     from gptools.validation import cross_validate
@@ -25,6 +25,7 @@ __all__ = [
     "predict",
     "read_genotypes",
     "read_gwas",
+    "read_pedigree",
     "read_phenotypes",
 ]
 
@@ -43,6 +44,7 @@ _TOPICS = (
     "mixed",
     "models",
     "panel",
+    "pedigree",
     "planning",
     "plots",
     "prediction",
@@ -64,6 +66,7 @@ _TOPIC_OF = {
     "predict": "prediction",
     "read_genotypes": "io",
     "read_gwas": "io",
+    "read_pedigree": "io",
     "read_phenotypes": "io",
 }
 

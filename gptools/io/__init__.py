@@ -3,6 +3,7 @@
 from gptools.io.columns import trait_kind
 from gptools.io.formats import genotype_files, read_genotypes, write_genotypes
 from gptools.io.gwas import match_gwas, read_gwas
+from gptools.io.pedigree import read_pedigree
 from gptools.io.phenotypes import read_phenotypes, read_records
 from gptools.io.samples import SampleMatch, match_samples, read_names
 from gptools.io.store import open_genotypes, store_genotypes
@@ -17,6 +18,7 @@ __all__ = [
     "read_genotypes",
     "read_gwas",
     "read_names",
+    "read_pedigree",
     "read_phenotypes",
     "read_records",
     "read_table",
