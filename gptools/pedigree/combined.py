@@ -1,6 +1,5 @@
 """The single-step relationship H: the markers' among genotyped lines, passed on to the others by the pedigree."""
 
-
 import numpy as np
 import pandas as pd
 
