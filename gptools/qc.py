@@ -9,8 +9,10 @@ from gptools import ld
 from gptools._numerics.dosages import tally_calls
 from gptools._util.errors import InputError
 from gptools.genotypes import Genotypes, genome_order
+from gptools.genotypes.cohorts import low_density_cohorts
 
 KEPT = "kept"
+FEWEST_DENSE = 20
 
 
 def marker_summary(g: Genotypes) -> pd.DataFrame:
@@ -102,7 +104,8 @@ def screen_markers(g: Genotypes, samples: pd.Index, **limits: float) -> pd.DataF
     Parameters
     ----------
     g, samples
-        The genotypes, and the samples to count in.
+        The genotypes, and the samples to count in. A marker is not missing from a low-density cohort whose panel lacks
+        it. If hardly any of these samples have all markers, the other samples that do are counted too.
     **limits
         As for `screen`.
 
@@ -111,7 +114,17 @@ def screen_markers(g: Genotypes, samples: pd.Index, **limits: float) -> pd.DataF
     pandas.DataFrame
         The `marker_summary`, with a `verdict`.
     """
-    summary = marker_summary(g.select(samples=samples))
+    counted, cohorts = g.samples.isin(g.select(samples=samples).samples), low_density_cohorts(g)
+    dense = ~np.isin(np.arange(len(g)), [sample for cohort in cohorts for sample in cohort.samples])
+    if cohorts and (counted & dense).sum() < FEWEST_DENSE:
+        counted |= dense
+    summary = marker_summary(g[counted])
+    if cohorts:
+        assayed = np.full(len(g.markers), (counted & dense).sum())
+        for cohort in cohorts:
+            assayed[cohort.markers] += counted[cohort.samples].sum()
+        called = (1 - summary["missing"]) * counted.sum()
+        summary["missing"] = (1 - called / np.maximum(assayed, 1)).clip(lower=0)
     return summary.assign(verdict=screen(summary, **limits))
 
 
@@ -121,7 +134,7 @@ def screen_samples(g: Genotypes, samples: pd.Index, **limits: float) -> pd.DataF
     Parameters
     ----------
     g, samples
-        The genotypes, and the samples to judge.
+        The genotypes, and the samples to judge. Those of a low-density cohort are judged at its panel's markers.
     **limits
         As for `screen`.
 
@@ -131,6 +144,8 @@ def screen_samples(g: Genotypes, samples: pd.Index, **limits: float) -> pd.DataF
         The `sample_summary`, with a `verdict`.
     """
     summary = sample_summary(g.select(samples=samples))
+    for cohort in low_density_cohorts(g):
+        summary.update(sample_summary(g[cohort.samples, cohort.markers]))
     return summary.assign(verdict=screen(summary, **limits))
 
 

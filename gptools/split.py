@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from gptools._numerics.dosages import compare_pairs
+from gptools._numerics.dosages import compare_pairs, discordance
 from gptools._numerics.folds import draw_folds, draw_held_out
 from gptools._util.errors import InputError
 from gptools._util.parallel import parallel_map, serial_blas
@@ -37,14 +37,9 @@ def near_identical(g: Genotypes, *, identity: float = 0.99) -> pd.DataFrame:
         A row for each pair: its lines as `sample` and `twin`, and their `identity`.
     """
     some = np.rint(g.dosages(np.unique(np.linspace(0, len(g.markers) - 1, SCREENING_MARKERS).astype(int))))
-    levels = [(some == level).T for level in range(g.ploidy + 1)]
 
     def screened(rows: slice, columns: slice) -> tuple[np.ndarray, np.ndarray]:
-        """The share of their common calls at which two samples differ, and the number of those calls."""
-        left, right = ([level[part].astype(np.float32) for level in levels] for part in (rows, columns))
-        shared = sum(left[1:], left[0]) @ sum(right[1:], right[0]).T
-        alike = sum(one @ other.T for one, other in zip(left, right, strict=True))
-        return (shared - alike) / np.maximum(shared, 1), shared
+        return discordance(some[:, rows], some[:, columns], g.ploidy)
 
     few = slice(None, None, 1 + len(g) // 500)
     limit = min(1 - identity, 0.1 * float(np.median(screened(few, few)[0])))

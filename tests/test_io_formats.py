@@ -228,9 +228,6 @@ def test_files_split_by_chromosome_are_joined_in_natural_order(tmp_path):
     assert_same(read, g)
     assert_same(read[:, [8, 0, 4, 1]], g[:, [8, 0, 4, 1]])
     assert sorted(io.genotype_files(tmp_path / "chr*")) == sorted(tmp_path.iterdir())
-    io.write_genotypes(g[1:], tmp_path / "other.vcf")
-    with pytest.raises(InputError, match=r'same samples.*"007"'):
-        io.read_genotypes([tmp_path / "chr10.vcf", tmp_path / "other.vcf"])
 
 
 def test_the_store_keeps_everything_and_detects_damage(tmp_path):

@@ -156,6 +156,14 @@ def prune_linked(rows: np.ndarray, chrom: np.ndarray, keep: np.ndarray, first: i
                     break
 
 
+def discordance(ours: np.ndarray, theirs: np.ndarray, ploidy: int) -> tuple[np.ndarray, np.ndarray]:
+    """For all pairs of columns of whole dosages: the share of their common calls that differ, and their number."""
+    left, right = ([(side == level).astype(np.float32) for level in range(ploidy + 1)] for side in (ours, theirs))
+    shared = sum(left[1:], left[0]).T @ sum(right[1:], right[0])
+    alike = sum(one.T @ other for one, other in zip(left, right, strict=True))
+    return (shared - alike) / np.maximum(shared, 1), shared
+
+
 @numba.njit(cache=True, nogil=True)
 def compare_pairs(dosages: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """For each pair of rows, how many markers both have, and at how many they differ."""

@@ -95,28 +95,54 @@ def harmonise(g: Genotypes, markers: pd.DataFrame, ploidy: int, *, min_coverage:
         )
     if g.markers.equals(markers):
         return _as_they_are(g)
-    rows = _match(g.markers, markers)
-    found = g.markers.iloc[np.maximum(rows, 0)].reset_index().set_axis(markers.index)
-    found = found.where(pd.Series(rows >= 0, markers.index), axis=0)
-    _refuse_other_codes(found, markers)
-    action = _actions(found, markers, rows >= 0)
-    usable = ~np.isin(action, IMPUTED)
-    source = _Recoded(g, np.where(usable, rows, -1), np.isin(action, [SWAPPED, BOTH]))
-    audit = markers[["ref", "alt"]].join(found[["marker", "ref", "alt"]].add_prefix("file_")).assign(action=action)
-    recoded = Genotypes(source, g.samples, markers, ploidy, g.notes)
-    result = Harmonised(recoded, audit, len(g.markers) - int(usable.sum()))
-
-    if (conflicts := int((action == CONFLICT).sum())) > max(2, MOST_CONFLICTS * (rows >= 0).sum()):
-        raise InputError(
-            f"{conflicts:,} of the {(rows >= 0).sum():,} markers that these genotypes share with the model have "
-            "other alleles. They seem to come from another species, array or assembly."
-        )
-    if result.coverage < min_coverage or not usable.any():
+    result = recoded(g, markers, match_markers(g.markers, markers))
+    refuse_other_alleles(result.audit, "this file", "the model")
+    if result.coverage < min_coverage or not result.coverage:
         raise InputError(
             f"Too little of the model is covered: {min_coverage:.0%} is needed. {result.describe()} The model has "
             f"{examples(markers.index)}; the genotypes have {examples(g.markers.index)}."
         )
     return result
+
+
+def recoded(g: Genotypes, markers: pd.DataFrame, rows: np.ndarray) -> Harmonised:
+    """What `harmonise` gives, before it refuses anything. `rows` are from `match_markers`."""
+    found = g.markers.iloc[np.maximum(rows, 0)].reset_index().set_axis(markers.index)
+    found = found.where(pd.Series(rows >= 0, markers.index), axis=0)
+    action = _actions(found, markers, rows >= 0)
+    usable = ~np.isin(action, IMPUTED)
+    source = _Recoded(g, np.where(usable, rows, -1), np.isin(action, [SWAPPED, BOTH]))
+    audit = markers[["ref", "alt"]].join(found[["marker", "ref", "alt"]].add_prefix("file_")).assign(action=action)
+    return Harmonised(
+        Genotypes(source, g.samples, markers, g.ploidy, g.notes), audit, len(g.markers) - int(usable.sum())
+    )
+
+
+def refuse_other_alleles(audit: pd.DataFrame, own: str, other: str) -> None:
+    """Refuse genotypes whose alleles cannot be those of the `other` side. Both are named for the message."""
+    ours, theirs = (set(pd.concat(_alleles(audit, prefix)).dropna().unique()) for prefix in ("file_", ""))
+    for coded, rest, who in (ours, theirs, own), (theirs, ours, other):  # The A of the codes A and B is no adenine.
+        if coded - {"A"} and coded <= {"A", "B", "1", "2"} and rest & {"C", "G", "T"}:
+            raise InputError(
+                f"The allele codes {examples(sorted(coded))} of {who} cannot be compared with nucleotides. "
+                f"Export the genotypes of {own} and of {other} in the same way."
+            )
+    conflicts, shared = int((audit["action"] == CONFLICT).sum()), int((audit["action"] != ABSENT).sum())
+    if conflicts > max(2, MOST_CONFLICTS * shared):
+        raise InputError(
+            f"{conflicts:,} of the {shared:,} markers that {own} shares with {other} have "
+            "other alleles. They seem to come from another species, array or assembly."
+        )
+
+
+def completed(markers: pd.DataFrame, audit: pd.DataFrame) -> pd.DataFrame:
+    """`markers`, with the second allele of those that showed only one, where the audited file names it."""
+    audit = audit[(audit["ref"].isna() != audit["alt"].isna()) & ~audit["action"].isin(IMPUTED)]
+    if audit.empty:
+        return markers
+    turned, swapped = (audit["action"].isin([one, BOTH]) for one in (OTHER_STRAND, SWAPPED))
+    ref, alt = (one.mask(turned, _other_strand(one)) for one in _alleles(audit, "file_"))
+    return markers.fillna({"ref": ref.mask(swapped, alt), "alt": alt.mask(swapped, ref)})
 
 
 def _as_they_are(g: Genotypes) -> Harmonised:
@@ -139,7 +165,8 @@ def check_coding(harmonised: Harmonised, means: np.ndarray) -> None:
     means
         The training samples' mean dosage at each of the model's markers.
     """
-    some = np.sort(np.random.default_rng(0).permutation(len(means))[:CHECKED_MARKERS])
+    usable = np.flatnonzero(~harmonised.audit["action"].isin(IMPUTED))
+    some = np.sort(np.random.default_rng(0).permutation(usable)[:CHECKED_MARKERS])
     audit, g, means = harmonised.audit.iloc[some], harmonised.genotypes.take(markers=some), means[some]
     expected, seen = means / g.ploidy - 0.5, g.means / g.ploidy - 0.5
     used = np.concatenate(list(g.map_blocks(lambda block: (g.calls(block) >= 0).any(axis=1))))
@@ -207,7 +234,7 @@ def _mirrored(expected: np.ndarray, seen: np.ndarray) -> bool:
     return bool(enough and seen @ expected < -0.7 * np.linalg.norm(seen) * np.linalg.norm(expected))
 
 
-def _match(available: pd.DataFrame, wanted: pd.DataFrame) -> np.ndarray:
+def match_markers(available: pd.DataFrame, wanted: pd.DataFrame) -> np.ndarray:
     """For each wanted marker its row in `available`, or -1. No row serves twice."""
     by_name = available.index.get_indexer(wanted.index)
     if (by_name >= 0).all() and available["pos"].iloc[by_name].set_axis(wanted.index).equals(wanted["pos"]):
@@ -266,17 +293,6 @@ def _allele_key(markers: pd.DataFrame) -> pd.Index:
     """The same text for a pair of alleles in either order."""
     ref, alt = _alleles(markers)
     return pd.Index(":" + ref.where(ref < alt, alt) + "/" + alt.where(ref < alt, ref))
-
-
-def _refuse_other_codes(found: pd.DataFrame, markers: pd.DataFrame) -> None:
-    """The A of the codes A and B is no adenine."""
-    own, models = (set(pd.concat(_alleles(table)).dropna().unique()) for table in (found, markers))
-    for coded, other, who in (own, models, "These genotypes have"), (models, own, "The model has"):
-        if coded - {"A"} and coded <= {"A", "B", "1", "2"} and other & {"C", "G", "T"}:
-            raise InputError(
-                f"{who} the allele codes {examples(sorted(coded))}, which cannot be compared with nucleotides. "
-                "Export the training genotypes and the new ones in the same way."
-            )
 
 
 def _actions(found: pd.DataFrame, markers: pd.DataFrame, present: np.ndarray) -> np.ndarray:

@@ -72,6 +72,10 @@ class PackedCalls:
         return unpack(self.rows[rows], self.n_samples)
 
 
+def as_fractional(calls: np.ndarray) -> np.ndarray:
+    return np.where(calls < 0, np.float32("nan"), calls) if calls.dtype == np.int8 else calls
+
+
 def can_be_packed(g: Genotypes) -> bool:
     return g.ploidy <= 2 and g.has_whole_calls
 

@@ -10,16 +10,15 @@ from os import PathLike
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from gptools._util.errors import InputError, examples
 from gptools._util.files import atomic
 from gptools.genotypes import Genotypes, chromosome_order
+from gptools.genotypes.merging import merge, platforms
 from gptools.io import hapmap, matrix, plink, tables, text, vcf
 from gptools.io.grid import Request
 from gptools.io.maps import read_map, uniquely_named
 from gptools.io.numeric import CODINGS
-from gptools.io.store import StackedCalls
 
 Location = str | PathLike[str]
 
@@ -40,7 +39,7 @@ def read_genotypes(
     Parameters
     ----------
     path
-        A file; or a list or a glob of files that hold the same samples, such as one for each chromosome.
+        A file; or a list or a glob of files, which may differ in their samples and markers. They are merged.
     map
         A file with the markers' positions and, for a matrix, their alleles.
     ploidy
@@ -67,11 +66,14 @@ def read_genotypes(
     highest = max(part.ploidy for part in parts)
     if any(part.ploidy != highest for part in parts):
         return read_genotypes(paths, map, highest, samples=samples, markers=markers, coding=coding)
-    g = parts[0] if len(parts) == 1 else _joined(paths, parts)
+    names = [file.name for file in paths]
+    files = dict(zip(names if len(set(names)) == len(names) else [str(file) for file in paths], parts, strict=True))
+    g = merge(
+        {name: replace(g, markers=uniquely_named(g.markers, notes)) for name, g in platforms(files).items()}, notes
+    )
     if g.markers.empty:
         raise InputError(f"{paths[0]} has no usable markers: {'; '.join(f'{n:,} {x}' for x, n in (+notes).items())}.")
-    markers = uniquely_named(g.markers, notes)
-    return replace(g, samples=g.samples.rename("sample"), markers=markers, notes=dict(+notes))
+    return replace(g, samples=g.samples.rename("sample"), notes=dict(+notes))
 
 
 def genotype_files(path: Location | Sequence[Location]) -> list[Path]:
@@ -198,12 +200,3 @@ def _repeated_sample(path: Path, g: Genotypes) -> InputError:
         f'{path} holds {examples(repeated)} more than once. The copies of "{repeated[0]}" {agreement} (concordance). '
         "Remove one if they are the same line, and rename one if they are not."
     )
-
-
-def _joined(paths: list[Path], parts: list[Genotypes]) -> Genotypes:
-    samples = parts[0].samples
-    for path, part in zip(paths, parts, strict=True):
-        if len(odd := samples.symmetric_difference(part.samples)):
-            raise InputError(f"{paths[0]} and {path} must hold the same samples, but only one has {examples(odd)}.")
-    calls = StackedCalls([part.select(samples=samples) for part in parts])
-    return Genotypes(calls, samples, pd.concat(part.markers for part in parts), parts[0].ploidy)

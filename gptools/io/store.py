@@ -3,8 +3,7 @@
 import json
 import mmap
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -21,29 +20,6 @@ from gptools.genotypes.calls import ABSENT, DiskCalls, PackedCalls, spool, store
 BLOCK_BYTES = 1 << 23
 VERSION = 1
 FILES = ("genotypes.json", "markers.arrow", "calls.bin")
-
-
-@dataclass(frozen=True)
-class StackedCalls:
-    """The markers of several files with the same samples, one after another."""
-
-    parts: Sequence[Genotypes]
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return sum(len(part.markers) for part in self.parts), len(self.parts[0])
-
-    def __getitem__(self, rows: np.ndarray, /) -> np.ndarray:
-        starts = np.cumsum([0, *(len(part.markers) for part in self.parts)])
-        homes = np.searchsorted(starts, rows, side="right") - 1
-        blocks = [part.calls(rows[homes == n] - starts[n]) for n, part in enumerate(self.parts)]
-        if any(block.dtype != np.int8 for block in blocks):
-            blocks = list(map(as_fractional, blocks))
-        return np.concatenate(blocks)[np.argsort(np.argsort(homes, kind="stable"))]
-
-
-def as_fractional(calls: np.ndarray) -> np.ndarray:
-    return np.where(calls < 0, np.float32("nan"), calls) if calls.dtype == np.int8 else calls
 
 
 def compact(values: np.ndarray) -> np.ndarray:

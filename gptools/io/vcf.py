@@ -18,13 +18,13 @@ import pyarrow.compute as pc
 from gptools._numerics.codes import look_up
 from gptools._util.errors import InputError
 from gptools.genotypes import Genotypes, chromosome_order, genome_order
-from gptools.genotypes.calls import spool
+from gptools.genotypes.calls import as_fractional, spool
 from gptools.io import text
 from gptools.io.cells import Lines, scan
 from gptools.io.letters import MULTIALLELIC, RESCALED
 from gptools.io.maps import describe_markers, written_sites
 from gptools.io.numeric import parse_dosages
-from gptools.io.store import as_fractional, compact
+from gptools.io.store import compact
 
 FIELDS = ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT"]
 MAX_PLOIDY = 64

@@ -160,7 +160,7 @@ class Cluster(Section):
 
 
 class Parameters(Section):
-    genotypes: Several[StudyPath] = setting(..., "The genotype file, or one for each chromosome.", min_length=1)
+    genotypes: Several[StudyPath] = setting(..., "The genotype file, or several to merge.", min_length=1)
     phenotypes: StudyPath = setting(..., "The table of traits: a row for each line, or for each plot.")
     map: StudyPath | None = setting(None, "Marker positions, for a matrix that has none.")
     ploidy: Count | None = setting(None, "Taken from the genotype file by default.")

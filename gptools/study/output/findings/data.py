@@ -4,6 +4,7 @@ import pandas as pd
 
 from gptools import qc
 from gptools._util.errors import examples
+from gptools.genotypes.merging import MIX_UP
 from gptools.io.layouts import WITHOUT_ID
 from gptools.io.phenotypes import describes_trial
 from gptools.study.config.parameters import Gwas
@@ -45,7 +46,8 @@ def of_preprocessing(
 
 def study_doubts(study: Study) -> list[str]:
     """The doubts about the files, whatever the trait."""
-    doubts, records = [], study.records
+    records = study.records
+    doubts = [f"A {note}." for note in study.genotypes.notes if note.startswith(MIX_UP)]
     if study.samples.match.near_matches:
         pairs = examples(f"{one} / {other}" for one, other in study.samples.match.near_matches)
         doubts.append(f"Some IDs nearly match across the files, and were not joined: {pairs}.")

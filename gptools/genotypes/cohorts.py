@@ -1,0 +1,69 @@
+"""Find the cohorts that were genotyped on a low-density panel, from the pattern of their missing calls.
+
+The pattern is there whether the files were merged here or by hand. A failed sample lacks calls too, but not the same
+ones as other samples.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gptools.genotypes.matrix import Genotypes
+
+SCREENING_MARKERS = 2048
+FEWEST_SAMPLES = 3
+SAME_PANEL = 0.6  # The Jaccard index of two samples' called markers. Random halves of the markers give 1/3.
+MOST_SEEDS = 12
+
+
+@dataclass(frozen=True)
+class Cohort:
+    samples: np.ndarray
+    """Their positions."""
+    markers: np.ndarray
+    """The positions of the panel's markers."""
+
+
+def low_density_cohorts(g: Genotypes) -> list[Cohort]:
+    """Group the samples that lack over half of the markers by the panel that they share.
+
+    Parameters
+    ----------
+    g
+        Genotypes as they were read.
+
+    Returns
+    -------
+    list of Cohort
+        Empty for one platform. A sample that is in none has the full set of markers, or has failed.
+    """
+    some = g.calls(slice(None, None, 1 + len(g.markers) // SCREENING_MARKERS))
+    waiting = np.flatnonzero((some >= 0).mean(axis=0) < 0.5)
+    if len(waiting) < FEWEST_SAMPLES:
+        return []
+    n_called = np.zeros(len(g), int)
+    n_called[waiting] = _calls_by_sample(g[waiting])
+    waiting = waiting[n_called[waiting] > 0]
+    cohorts, tried = [], np.zeros(len(g), bool)
+    for _ in range(MOST_SEEDS):
+        if len(waiting) < FEWEST_SAMPLES or not len(untried := waiting[~tried[waiting]]):
+            break
+        seed = untried[np.argsort(n_called[untried], kind="stable")[len(untried) // 2]]
+        common = _calls_by_sample(g[waiting, _calls_by_marker(g[[seed]]) > 0])
+        alike = waiting[common >= SAME_PANEL * (n_called[waiting] + n_called[seed] - common)]
+        tried[alike] = True
+        if len(alike) >= FEWEST_SAMPLES:
+            panel = np.flatnonzero(_calls_by_marker(g[alike]) >= len(alike) / 2)
+            # A poor sample of the cohort has few calls, but none off the panel.
+            inside = np.isin(waiting, alike) | (_calls_by_sample(g[waiting, panel]) >= 0.9 * n_called[waiting])
+            cohorts.append(Cohort(waiting[inside], panel))
+            waiting = waiting[~inside]
+    return cohorts
+
+
+def _calls_by_sample(g: Genotypes) -> np.ndarray:
+    return sum(g.map_blocks(lambda block: (g.calls(block) >= 0).sum(axis=0)), np.zeros(len(g), int))
+
+
+def _calls_by_marker(g: Genotypes) -> np.ndarray:
+    return np.concatenate(list(g.map_blocks(lambda block: (g.calls(block) >= 0).sum(axis=1))))
