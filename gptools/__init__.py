@@ -9,6 +9,7 @@ from gptools._util.errors import InputError
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from gptools.crosses import plan_crosses
     from gptools.genotypes import Genotypes
     from gptools.io import read_genotypes, read_gwas, read_pedigree, read_phenotypes
     from gptools.panel import design_panel
@@ -22,6 +23,7 @@ __all__ = [
     "cross_validate",
     "design_panel",
     "parallel",
+    "plan_crosses",
     "predict",
     "read_genotypes",
     "read_gwas",
@@ -31,6 +33,7 @@ __all__ = [
 
 # As in SciPy and scikit-learn, a topic is imported when it is first used: between them they load seconds of libraries.
 _TOPICS = (
+    "crosses",
     "explain",
     "explorer",
     "formulas",
@@ -63,6 +66,7 @@ _TOPIC_OF = {
     "Predictor": "prediction",
     "cross_validate": "validation",
     "design_panel": "panel",
+    "plan_crosses": "crosses",
     "predict": "prediction",
     "read_genotypes": "io",
     "read_gwas": "io",

@@ -113,6 +113,58 @@ def population(
     return Population(Genotypes(calls, samples, markers, ploidy), families)
 
 
+def gametes(parents: np.ndarray, gaps: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """One meiosis in each parent: chromosomes pair at random, and cross over without interference.
+
+    Parameters
+    ----------
+    parents
+        Parents x ploidy x markers: their alleles, with the markers in the genome's order.
+    gaps
+        The Morgans from each marker to the next; infinite at the end of a chromosome.
+    rng
+        The source of chance.
+
+    Returns
+    -------
+    numpy.ndarray
+        Parents x half the ploidy x markers.
+    """
+    n, ploidy, n_markers = parents.shape
+    before = np.roll(gaps, 1)
+    if ploidy > 2:
+        chromosome = np.cumsum(np.isinf(before)) - 1
+        pairing = rng.random((n, ploidy, chromosome[-1] + 1)).argsort(axis=1).astype(np.int8)
+        parents = np.take_along_axis(parents, pairing[..., chromosome], axis=1)
+    switches = rng.random((n, ploidy // 2, n_markers), np.float32) < -np.expm1(-2 * before) / 2
+    return np.where(np.logical_xor.accumulate(switches, axis=2), parents[:, ::2], parents[:, 1::2])
+
+
+def progeny(pairs: np.ndarray, gaps: np.ndarray, kind: str, rng: np.random.Generator) -> np.ndarray:
+    """One descendant of each pair of parents, each from an F1 plant of its own.
+
+    Parameters
+    ----------
+    pairs
+        Pairs x 2 x ploidy x markers: the parents' alleles.
+    gaps, rng
+        As for `gametes`.
+    kind
+        "dh", "ril" or "outbred".
+
+    Returns
+    -------
+    numpy.ndarray
+        Pairs x ploidy x markers.
+    """
+    plants = np.hstack([gametes(pairs[:, side], gaps, rng) for side in (0, 1)])
+    if kind == "dh":
+        return np.tile(gametes(plants, gaps, rng), (1, 2, 1))
+    while kind == "ril" and (mixed := (plants != plants[:, :1]).any(axis=(1, 2))).any():
+        plants[mixed] = np.hstack([gametes(plants[mixed], gaps, rng) for _ in range(2)])
+    return plants
+
+
 def trait(g: Genotypes, *, h2: float = 0.6, n_qtl: int = 50, epistasis: float = 0.0, seed: int = 1) -> Trait:
     """Simulate a trait of variance 1, with a few large effects and many small ones.
 

@@ -1,0 +1,136 @@
+"""Choose the set of crosses."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import ceil
+
+import numpy as np
+import pandas as pd
+
+from gptools._numerics.annealing import anneal
+from gptools._util.errors import InputError
+from gptools.crosses.rules import ImpossiblePlan, Rules, first_plan
+
+USUAL_RATE = 0.1
+COOLINGS, STEPS_PER_CROSS, FEWEST_STEPS, MOST_STEPS = 6, 10_000, 60_000, 2_000_000
+ROUNDING = 1e-10
+
+
+@dataclass(frozen=True, eq=False)
+class Mating:
+    """Candidates, and rules that some plan among them is known to meet."""
+
+    coancestry: pd.DataFrame
+    rules: Rules
+    limit: float
+    """The share of the diversity that may be lost."""
+    most_diverse: np.ndarray
+    """The plan that loses the least, as positions among the candidates. The forced crosses come first."""
+
+    @classmethod
+    def of(cls, coancestry: pd.DataFrame, rules: Rules) -> Mating:
+        """Settle the rules' defaults, or raise `ImpossiblePlan`.
+
+        Parameters
+        ----------
+        coancestry
+            Of the rules' candidates.
+        rules
+            The limits.
+
+        Returns
+        -------
+        Mating
+        """
+        rules, start = first_plan(rules, coancestry.index)
+        matrix, allowed = _plain(coancestry), rules.allowed(coancestry.index)
+        pairs = _annealed(start, np.empty((0, 0)), matrix, allowed, rules, 0, lambda some: -_loss(matrix, some))
+        least, asked = _loss(matrix, pairs), rules.inbreeding_rate
+        nearest = ceil((least - ROUNDING) * 1000) / 1000
+        if asked is not None and least > asked + ROUNDING:
+            ways = [f"Raise `inbreeding_rate` to {nearest:g}"]
+            ways += ["or raise `n_crosses`"] * (pairs.size < len(matrix)) + ["or force fewer"] * bool(rules.forced)
+            raise ImpossiblePlan(
+                f"No plan of {len(pairs):,} crosses was found that loses as little as {100 * asked:g}% of the "
+                f"diversity; the least is {least:.2%}. {', '.join(ways)}.",
+                "inbreeding_rate",
+                nearest,
+            )
+        return cls(coancestry, rules, max(USUAL_RATE, nearest) if asked is None else asked, pairs)
+
+    @property
+    def candidates(self) -> pd.Index:
+        return self.coancestry.index
+
+    def loss(self, contributions: pd.Series) -> float:
+        """The share of the diversity that is lost if the named parents contribute in these proportions."""
+        rows, shares = self.candidates.get_indexer(contributions.index), contributions.to_numpy() / contributions.sum()
+        return float(shares @ self.coancestry.to_numpy()[np.ix_(rows, rows)] @ shares)
+
+
+def best_crosses(usefulness: pd.DataFrame, mating: Mating) -> pd.DataFrame:
+    """Choose the crosses of the highest mean usefulness that keep to the rules.
+
+    Simulated annealing exchanges parents and partners. It is seeded, so the same input gives the same plan.
+
+    Parameters
+    ----------
+    usefulness
+        Any symmetric score of crosses, higher being better, among the parents of `shortlist`.
+    mating
+        The candidates and the rules.
+
+    Returns
+    -------
+    pandas.DataFrame
+        parent1 (the female, where there are sexes) and parent2, best first.
+    """
+    parents, rules = usefulness.index, mating.rules
+    rows, values = mating.candidates.get_indexer(parents), usefulness.to_numpy(float)
+    start = parents.get_indexer(mating.candidates[mating.most_diverse.ravel()]).reshape(-1, 2)
+    if (rows < 0).any() or (start < 0).any() or not parents.equals(usefulness.columns):
+        raise InputError("The usefulness needs a row and a column for each parent of `shortlist`.")
+    if not np.isfinite(values).all():
+        raise InputError("The usefulness of some crosses is missing or infinite.")
+    matrix, allowed = _plain(mating.coancestry.iloc[rows, rows]), rules.allowed(parents)
+    values = np.ascontiguousarray(values + values.T)
+    values = (values - values[allowed].mean()) / (values[allowed].std() or 1)
+    limit = (mating.limit + ROUNDING) * start.size**2
+    pairs = _annealed(start, values, matrix, allowed, rules, limit, lambda some: values[*some.T].sum())
+
+    female, male = rules.sexes(parents)
+    turned = (pairs[:, 0] > pairs[:, 1]) & (np.arange(len(pairs)) >= len(rules.forced))
+    pairs = np.where(turned[:, None], pairs[:, ::-1], pairs)
+    pairs = np.where((female[pairs[:, 0]] & male[pairs[:, 1]])[:, None], pairs, pairs[:, ::-1])
+    pairs = pairs[np.argsort(-values[*pairs.T], kind="stable")]
+    return pd.DataFrame({"parent1": parents[pairs[:, 0]], "parent2": parents[pairs[:, 1]]})
+
+
+def _annealed(
+    pairs: np.ndarray,
+    values: np.ndarray,
+    matrix: np.ndarray,
+    allowed: np.ndarray,
+    rules: Rules,
+    limit: float,
+    score: Callable[[np.ndarray], float],
+) -> np.ndarray:
+    """The best of several coolings. The most diverse plan is easier to find, and gets fewer."""
+    rng, cap, found = np.random.default_rng(0), int(rules.max_uses or len(pairs)), []
+    steps = int(np.clip(STEPS_PER_CROSS * len(pairs), FEWEST_STEPS, MOST_STEPS))
+    for _ in range(COOLINGS if len(values) else 2):
+        draws = rng.random((steps, 5))
+        found.append(anneal(pairs, len(rules.forced), values, matrix, allowed, cap, float(limit), draws))
+    return max(found, key=score)
+
+
+def _loss(matrix: np.ndarray, pairs: np.ndarray) -> float:
+    return float(matrix[np.ix_(pairs.ravel(), pairs.ravel())].mean())
+
+
+def _plain(symmetric: pd.DataFrame) -> np.ndarray:
+    """Without a copy, in the one form for which the kernel is compiled."""
+    matrix = symmetric.to_numpy(float)
+    view = np.ascontiguousarray(matrix.T if matrix.flags.f_contiguous else matrix).view()
+    view.flags.writeable = False
+    return view
