@@ -5,6 +5,7 @@ from gptools.models.kernel.ensemble import Ensemble
 from gptools.models.kernel.rkhs import RKHS
 from gptools.models.linear.bayes import BayesianRegression
 from gptools.models.linear.gblup import GBLUP, RRBLUP
+from gptools.models.linear.several import MultiTrait
 from gptools.models.networks import Network, NetworkClassifier
 from gptools.models.screen import screen_markers
 from gptools.models.storage import load_model, save_model
@@ -19,6 +20,7 @@ __all__ = [
     "BayesianRegression",
     "Ensemble",
     "GBLUPClassifier",
+    "MultiTrait",
     "Network",
     "NetworkClassifier",
     "RKHSClassifier",

@@ -29,6 +29,7 @@ from gptools.models.kernel.ensemble import Ensemble
 from gptools.models.kernel.rkhs import RKHS
 from gptools.models.linear.bayes import BayesianRegression
 from gptools.models.linear.gblup import GBLUP, RRBLUP
+from gptools.models.linear.several import MultiTrait
 from gptools.models.networks import Network, NetworkClassifier
 from gptools.models.trees.boosting import XGBoost, XGBoostClassifier
 from gptools.models.trees.forest import RandomForest, RandomForestClassifier
@@ -38,7 +39,7 @@ FORMAT = "gptools-model"
 FORMAT_VERSION, OLDEST_VERSION = 3, 2
 MANIFEST, WEIGHTS = "manifest.json", "weights.npz"
 MARKERS_AT_ONCE = 100_000
-# The only classes that a saved model may name
+# The models of one trait
 KINDS: dict[str, type[GenomicModel]] = {
     kind.__name__: kind
     for kind in (
@@ -57,6 +58,7 @@ KINDS: dict[str, type[GenomicModel]] = {
         RKHSClassifier,
     )
 }
+SAVABLE = KINDS | {"MultiTrait": MultiTrait}  # The only classes that a saved model may name
 
 
 def save_model(
@@ -156,7 +158,7 @@ def unsavable(candidates: Mapping[str, BaseEstimator]) -> dict[str, str]:
     reasons = {}
     for name, candidate in candidates.items():
         model = genomic_copy(candidate)
-        own_class = None if type(model) in KINDS.values() else f"The class {type(model).__name__} is your own code."
+        own_class = None if type(model) in SAVABLE.values() else f"The class {type(model).__name__} is your own code."
         if reason := model.unsavable_reason() or own_class:
             reasons[name] = reason
     return reasons
@@ -174,7 +176,7 @@ def candidates_text(fitted: Mapping[str, GenomicModel]) -> str:
 def load_candidates(path: Path) -> dict[str, GenomicModel]:
     """The unfitted models of a file that holds `candidates_text`, by name."""
     entries = json.loads(path.read_bytes())
-    return {name: KINDS[kind].from_saved_settings(settings) for name, (kind, settings) in entries.items()}
+    return {name: SAVABLE[kind].from_saved_settings(settings) for name, (kind, settings) in entries.items()}
 
 
 def _markers_json(columns: Mapping[str, Any]) -> Iterator[str]:
@@ -220,7 +222,7 @@ def _encode(value: Any, markers: pd.Index, arrays: dict[str, Any]) -> Any:
         name = next((name for name, kept in arrays.items() if kept is value), f"array_{len(arrays)}")
         arrays[name] = value
         return {"calls": {"array": name}, **({"packed": len(value)} if can_be_packed(value) else {})}
-    if type(value) in KINDS.values():
+    if type(value) in SAVABLE.values():
         entry = {"kind": type(value).__name__, "settings": inner(value.saved_settings())}
         if hasattr(value, "markers_"):
             own = value.markers_.index
@@ -261,9 +263,9 @@ def _decode(entry: Any, panel: Genotypes, read: _Reader) -> Any:
         calls = read.calls(entry["calls"]["array"], entry.get("packed"))
         samples = pd.RangeIndex(calls.shape[1]).astype("str")
         return Genotypes(calls, samples, panel.markers, panel.ploidy, fill=panel.fill)
-    if entry["kind"] not in KINDS:
+    if entry["kind"] not in SAVABLE:
         raise InputError(f'This gptools has no model of the kind "{entry["kind"]}". Upgrade gptools.')
-    model = KINDS[entry["kind"]].from_saved_settings(inner(entry["settings"]))
+    model = SAVABLE[entry["kind"]].from_saved_settings(inner(entry["settings"]))
     if "state" in entry:
         own = panel.take(markers=inner(entry["markers"]))
         model.remember_markers(own)
