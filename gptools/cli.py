@@ -134,13 +134,22 @@ def predict(
     trust_coding: Annotated[
         bool, typer.Option("--trust-coding", help="Take unknown alleles to be as in training.")
     ] = False,
+    records: Annotated[Path | None, typer.Option(help="The lines' new records, to show how the model did.")] = None,
+    trait: Annotated[str | None, typer.Option(help="Their column; by default the model's trait.")] = None,
+    environment: Annotated[list[str] | None, typer.Option(help="A column that names trials; may be repeated.")] = None,
+    block: Annotated[list[str] | None, typer.Option(help="A column of blocks, or rep,block; may be repeated.")] = None,
+    covariate: Annotated[list[str] | None, typer.Option(help="A column to adjust for; may be repeated.")] = None,
+    accept_values: Annotated[bool, typer.Option("--accept-values", help="Keep records far from the rest.")] = False,
 ) -> None:
     """Score lines with a saved model. An audit of the markers is written beside the table."""
     from gptools.prediction import Predictor
     from gptools.study.output import scoring
+    from gptools.study.output.next_season import against_records
 
     with _plain_errors():
-        scoring.check_replaceable(output)
+        if not records and (trait or environment or block or covariate):
+            raise InputError("--trait, --environment, --block and --covariate describe the file of --records. Give it.")
+        scoring.check_replaceable(output, with_records=bool(records))
         predictor = Predictor.load(model)
         predictions = scoring.score_file(
             predictor,
@@ -151,7 +160,11 @@ def predict(
             min_coverage=min_coverage,
             trust_coding=trust_coding,
         )
-        for path in scoring.write_predictions(predictions, output):
+        realised, notes = None, list[str]()
+        if records:
+            design = {"environment": environment or (), "blocks": block or (), "covariates": covariate or ()}
+            realised, notes = against_records(predictor, predictions, records, trait, accept_values, **design)
+        for path in scoring.write_predictions(predictions, output, realised):
             typer.echo(f"An earlier file, which may hold your edits, is kept as {path}")
         table = predictions.table
         typer.echo(predictions.harmonised.describe())
@@ -160,6 +173,9 @@ def predict(
         )
         typer.echo(f"Predicted {table['prediction'].count():,} of {len(table):,} lines{far}.")
         typer.echo(f"Wrote {output} and {scoring.audit_path(output)}")
+        if realised:
+            typer.echo("\n".join(["", *notes, realised.describe()]))
+            typer.echo("Wrote {} and {}".format(*scoring.realised_paths(output)))
 
 
 @app.command()

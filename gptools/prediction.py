@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from os import PathLike
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,8 @@ from gptools._numerics.folds import group_numbers
 from gptools._util.errors import InputError
 from gptools._util.parallel import parallel_map
 from gptools.genotypes import Genotypes
-from gptools.genotypes.alleles import Harmonised
+from gptools.genotypes.alleles import IMPUTED, Harmonised
+from gptools.genotypes.imputed import observed
 from gptools.kinship import kinship_with
 from gptools.kinship.products import tiles
 from gptools.mixed.additive import across_families
@@ -22,6 +24,7 @@ from gptools.models.linear.gblup import GBLUP
 from gptools.models.storage import load_model, save_model
 from gptools.training import Training
 from gptools.validation import Holdout
+from gptools.validation.realised import Realised, has_near_duplicate, name_digests, realised
 
 INTERVAL_LEVEL = 0.9
 USUAL_SHARE = 0.99  # Of the training lines, those that would not count as far from the others
@@ -40,7 +43,7 @@ class Predictor:
     """A fitted model, with all that is needed to use it on other files. This is what a model folder holds."""
 
     model: GenomicModel
-    about: Mapping[str, object] = field(default_factory=dict)
+    about: Mapping[str, Any] = field(default_factory=dict)
     """Plain facts, such as the trait. With `lower_is_better`, rank 1 is the lowest prediction. With
     `wanted_class`, it is the line most likely to be of that class."""
     additive: GBLUP | None = None
@@ -53,6 +56,8 @@ class Predictor:
     """Each training sample's kinship with itself."""
     distance_limit: float | None = None
     """From the nearest training line or, without their genotypes, from the average one."""
+    trained_on: np.ndarray | None = None
+    """Digests of the training lines' names."""
 
     @classmethod
     def from_fitted(
@@ -81,7 +86,7 @@ class Predictor:
         -------
         Predictor
         """
-        predictor = cls(model, about)
+        predictor = cls(model, about, trained_on=name_digests(training.genotypes.samples))
         if model.markers_.index.equals(training.genotypes.markers.index):
             own = np.diagonal(training.kinship).copy()
             predictor = replace(predictor, reference_kinship=own, distance_limit=_distance_limit(training))
@@ -153,6 +158,42 @@ class Predictor:
             table["rank"] = merit[usable].rank(method="min", ascending=False).astype("Int64")
         table = table.join(self._trust(model.view(g), table["prediction"]))
         return Predictions(table.where(usable, axis=0).assign(called=called).reset_index(), harmonised)
+
+    def realised(self, predictions: Predictions, y: pd.Series, covariates: pd.DataFrame | None = None) -> Realised:
+        """Show how predictions did, now that the lines have records.
+
+        The lines that the model was trained on are not scored. It knows them by name and, if it holds their
+        genotypes, by those too.
+
+        Parameters
+        ----------
+        predictions
+            From `predict`.
+        y, covariates
+            By sample. `trials.adjust_means` makes one value of several plots.
+
+        Returns
+        -------
+        Realised
+        """
+        g, reference = observed(predictions.harmonised.genotypes), self._training_genotypes
+        if reference is None and self.trained_on is None:
+            raise InputError(
+                "This model does not know which lines it was trained on, and they would flatter its score. "
+                "Save it again from a study."
+            )
+        g = g[g.samples.isin(y.index.astype("str"))]
+        known = np.isin(name_digests(g.samples), () if self.trained_on is None else self.trained_on)
+        if reference is not None and len(g):
+            used = ~predictions.harmonised.audit["action"].isin(IMPUTED).to_numpy()
+            known |= has_near_duplicate(g[:, used], observed(reference)[:, used])
+        return realised(predictions.table, y, g.samples[known], covariates)
+
+    @property
+    def _training_genotypes(self) -> Genotypes | None:
+        if self.additive:
+            return self.additive.reference_
+        return getattr(self.model, "reference_", None) if self.reference is None else self.reference
 
     def _trust(self, g: Genotypes, prediction: pd.Series) -> pd.DataFrame:
         """Those of low, high, breeding_value, reliability, far_from_training and pev that this model can give."""

@@ -103,7 +103,19 @@ class Stage:
         trait = about.get("trait", self.trait)
         facts = {"trait": trait, "stage": self.spec.name, "lower_is_better": trait in self.parameters.lower_is_better}
         facts["wanted_class"] = self.parameters.wanted_class.get(trait)
+        facts["design"] = self._design(trait)
         self.outputs[folder] = replace(predictor, about={**facts, **predictor.about, **about})
+
+    def _design(self, trait: str) -> dict[str, Any]:
+        """How the trait's records were adjusted, so that the next season's can be adjusted alike."""
+        p = self.parameters
+        return {
+            "environment": p.environment,
+            "blocks": p.blocks,
+            "covariates": p.covariates,
+            "factors": [name for name in p.covariates if p.kinds.get(name) == "text"],
+            "accepted": p.accept_values.get(trait, []),
+        }
 
     def score(self, *predictions: pd.DataFrame) -> pd.DataFrame:
         """Score held-out predictions, and keep both them and their scores."""

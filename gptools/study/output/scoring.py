@@ -17,6 +17,7 @@ from gptools.study.inputs.study import Study
 from gptools.study.output.pages import line_table
 from gptools.study.output.publish import Shelf
 from gptools.study.output.results import Result
+from gptools.validation.realised import Realised
 
 
 def score_file(
@@ -47,17 +48,33 @@ def study_lines(predictor: Predictor, study: Study, trait: str) -> pd.DataFrame:
 
 
 def audit_path(output: Path) -> Path:
-    return output.with_name(f"{output.stem}.audit.tsv")
+    return _beside(output, "audit")
+
+
+def _beside(output: Path, what: str) -> Path:
+    return output.with_name(f"{output.stem}.{what}.tsv")
+
+
+def realised_paths(output: Path) -> list[Path]:
+    """Where the scores against new records go, and the lines behind them."""
+    return [_beside(output, "metrics"), _beside(output, "observed")]
 
 
 def _shelf(output: Path) -> Shelf:
     return Shelf(output.parent, output.with_name(f".{output.stem}.gptools.json"))
 
 
-def check_replaceable(output: Path) -> None:
+def check_replaceable(output: Path, *, with_records: bool = False) -> None:
     """Refuse to write over predictions that were edited, or over any other file."""
     shelf = _shelf(output)
-    for path, start, last in ((output, ["sample", "prediction"], "called"), (audit_path(output), ["marker"], "action")):
+    layouts = [
+        (["sample", "prediction"], "called"),
+        (["marker"], "action"),
+        (["metric"], "n"),
+        (["sample"], "in_training"),
+    ]
+    paths = [output, audit_path(output), *realised_paths(output) * with_records]
+    for path, (start, last) in zip(paths, layouts, strict=False):
         if not path.exists() or shelf.is_untouched(path.name):
             continue
         if shelf.holds(path):
@@ -70,9 +87,11 @@ def check_replaceable(output: Path) -> None:
             raise InputError(f"{path} exists and is not as `gptools predict` writes it. Choose another name.")
 
 
-def write_predictions(predictions: Predictions, output: Path) -> list[Path]:
+def write_predictions(predictions: Predictions, output: Path, realised: Realised | None = None) -> list[Path]:
     """Write the table and its audit. Return the new names of earlier ones that were not known to be untouched."""
     tables = {output.name: predictions.table, audit_path(output).name: predictions.harmonised.audit}
+    if realised:
+        tables |= zip((path.name for path in realised_paths(output)), (realised.metrics, realised.lines), strict=True)
     with tempfile.TemporaryDirectory() as scratch:
         for name, table in tables.items():
             write_table(table, Path(scratch, name))

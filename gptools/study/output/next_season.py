@@ -1,0 +1,95 @@
+"""Read a later season's records, to see how a saved model's predictions did."""
+
+import re
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+from sklearn.base import is_classifier
+
+from gptools import io, trials
+from gptools._util.errors import InputError, examples
+from gptools.io.layouts import named
+from gptools.io.phenotypes import trial_columns
+from gptools.prediction import Predictions, Predictor
+from gptools.training import encode_covariates
+from gptools.validation.realised import Realised
+
+
+def against_records(
+    predictor: Predictor,
+    predictions: Predictions,
+    path: Path,
+    trait: str | None,
+    accept_values: bool,
+    *,
+    environment: Sequence[str] = (),
+    blocks: Sequence[str] = (),
+    covariates: Sequence[str] = (),
+) -> tuple[Realised, list[str]]:
+    """The scores, and sentences on how the records were read. What is not given is as in the model's study."""
+    about, samples = predictor.about, pd.Index(predictions.table["sample"])
+    design = dict(about.get("design") or {})
+    if not (trait := trait or about.get("trait")):
+        raise InputError(f"This model does not know its trait. Name the column of {path.name} with `--trait`.")
+    found = io.read_records(path, samples=samples, on_error="collect")
+    present = [*found.columns, *found.attrs["faults"]]
+    trait = named(path.name, present, trait, " `--trait` names the column.")
+
+    def held(names: Sequence[str]) -> list[str]:
+        return [name for name in names if name in present]
+
+    places = list(environment) or held(design.get("environment", []))
+    if not environment:
+        places += trial_columns(found.drop(columns=trait, errors="ignore"), found.attrs["factors"], within=places)
+    factors = [name.split(",") for name in blocks] or [held(block) for block in design.get("blocks", []) if held(block)]
+    adjusted_for = list(covariates) or held(design.get("covariates", []))
+    labels = [*places, *(name for factor in factors for name in factor)]
+    classes = is_classifier(predictor.model)
+    read = partial(
+        io.read_records,
+        path,
+        found.attrs["sample_column"],
+        samples=samples,
+        kinds=dict.fromkeys([*labels, *held(design.get("factors", []))], "text")
+        | {trait: "multiclass" if classes else "quantitative"},
+        columns=[trait, *labels, *adjusted_for],
+        environment=places,
+        accept_values={trait: ["all"] if accept_values else design.get("accepted", [])},
+    )
+    try:
+        records = read()
+    except InputError as error:
+        raise InputError(re.sub(r"set `accept_values: .*`", "add `--accept-values`", str(error))) from None
+    notes = [f"On reading {path.name}: {note} ({count:,})." for note, count in records.attrs["notes"].items()]
+    records = records[records[trait].notna()]
+    notes.append(io.match_samples(samples, records.index.unique()).describe())
+    if classes:
+        observed = _as_the_models_classes(trials.most_frequent(records[trait]), predictor.model.classes_, path)
+        return predictor.realised(predictions, observed), notes
+    means = trials.adjust_means(records, trait, environment=places or None, blocks=factors)
+    if labels or adjusted_for:
+        notes.append(
+            f"{len(records):,} records were adjusted for {examples(dict.fromkeys(labels + adjusted_for), most=8)}."
+        )
+    elif records.index.has_duplicates:
+        notes.append("A line's rows were averaged. If they come from several trials, name those with `--environment`.")
+    if lacking := [name for name in design.get("covariates", []) if name not in present and not covariates]:
+        notes.append(f"The study was adjusted for {examples(lacking)}, which these records lack.")
+    described = encode_covariates(records[adjusted_for].dropna()).groupby(level=0).mean() if adjusted_for else None
+    return predictor.realised(predictions, means.means, described), notes + means.disconnected
+
+
+def _as_the_models_classes(observed: pd.Series, classes: Sequence[object], path: Path) -> pd.Series:
+    def plain(label: object) -> str:
+        return (label if isinstance(label, str) else f"{label:g}").strip().casefold()
+
+    spellings = {plain(label): label for label in classes}
+    observed = observed.dropna().map(lambda label: spellings.get(plain(label), plain(label)))
+    if not observed.isin(list(classes)).any():
+        raise InputError(
+            f"{path.name} has the classes {examples(observed.unique())}, but the model has {examples(classes)}. "
+            "Name them alike."
+        )
+    return observed
