@@ -2,8 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from studies import demo_phenotypes, write_study
 
 from gptools import InputError, io
+from gptools.study import Study
+from gptools.study.inputs.phenotypes import trait_phenotypes
 from gptools.trials import adjust_means
 
 
@@ -20,14 +23,24 @@ def trial(seed=1, n_lines=60, n_sites=4, kept=0.7, block_size=6, error=1.0):
 
 
 @pytest.mark.parametrize("blocks", [[], ["block"], ["block", "column"]])
-def test_means_equal_plain_least_squares(blocks):
+@pytest.mark.parametrize("replicated", [False, True])
+def test_means_equal_generalised_least_squares(blocks, replicated):
     records, _ = trial()
-    lines = pd.get_dummies(records.index)
-    factors = [records["site"], *(records["site"] + records[block].astype("str") for block in blocks)]
-    design = np.hstack([lines, *map(pd.get_dummies, factors)]).astype(float)
-    expected = pd.Series(np.linalg.lstsq(design, records["y"])[0][: lines.shape[1]], lines.columns)
+    if replicated:
+        again = records.sample(60, random_state=1)
+        records = pd.concat([records, again.assign(y=again["y"] + np.random.default_rng(2).normal(0, 0.5, 60))])
     result = adjust_means(records, "y", environment="site", blocks=blocks)
-    assert_allclose(result.means[expected.index] - result.means.mean(), expected - expected.mean(), atol=1e-9)
+    assert list(result.variances) == [*blocks, *["line x environment"] * replicated, "plot"]
+    levels = {name: records["site"] + records[name].astype("str") for name in blocks}
+    levels |= {"line x environment": records["site"] + records.index, "plot": np.arange(len(records))}
+    covariance = sum(size * np.equal.outer(*[np.asarray(levels[name])] * 2) for name, size in result.variances.items())
+    whiten, lines = np.linalg.inv(np.linalg.cholesky(covariance)), pd.get_dummies(records.index)
+    design = whiten @ np.hstack([lines, pd.get_dummies(records["site"])])
+    expected = pd.Series(np.linalg.lstsq(design, whiten @ records["y"])[0][: lines.shape[1]], lines.columns)
+    assert_allclose(result.means[expected.index] - result.means.mean(), expected - expected.mean(), atol=1e-8)
+    errors = np.linalg.pinv(design.T @ design)[: len(expected), : len(expected)]
+    among_lines = (np.trace(errors) - errors.sum() / len(errors)) / (len(errors) - 1)
+    assert result.error_variances.mean() + result.link_error**2 == pytest.approx(among_lines, rel=0.04)
     assert result.disconnected == []
 
 
@@ -95,6 +108,106 @@ def test_blocks_nested_in_families_keep_the_family_differences():
     result = adjust_means(records, "y", environment="site", blocks=["family"])
     assert_allclose(result.means, records["y"].groupby(level=0).mean()[result.means.index])
     assert "3 groups" in result.disconnected[0]
+
+
+def two_years(truth, later, checks, check_error=0.0):
+    """One plot a line. The checks grow in both years, and do better than they should in the second."""
+    is_check = truth.index.isin(checks)
+    plots = pd.concat(truth[(later == year) | is_check].to_frame("y").assign(year=year) for year in (0, 1))
+    noise = np.random.default_rng(1).normal(0, 0.6, len(plots)) * ~plots.index.isin(checks[:2])
+    return plots.assign(y=plots["y"] + noise + plots["year"] * (5 + check_error * plots.index.isin(checks)))
+
+
+def gain(values, later):
+    return values[later].mean() - values[~later].mean()
+
+
+def test_two_checks_give_cohorts_no_false_difference(lines):
+    truth = lines.trait.genetic_value
+    later = pd.Series(np.arange(len(truth)) % 2 == 1, truth.index)
+    plots = two_years(truth, later, truth.index[:2], check_error=1)
+    alone, linked = (adjust_means(plots, "y", environment="year", genotypes=g) for g in (None, lines.g[10:]))
+    assert gain(alone.means - truth, later) < -0.8
+    assert abs(gain(linked.means - truth, later)) < 0.25
+    assert linked.linked_by_kinship and 0 < linked.link_error < 0.25 and len(linked.means) == len(truth)
+    assert linked.environments["shared_lines"].tolist() == [2, 2]
+    assert np.isnan(alone.heritability) and not alone.error_variances.any()  # One degree of freedom
+    first_year = truth.index[2::2]
+    assert np.ptp(linked.means[first_year] - plots["y"][first_year]) < 1e-9  # Only whole cohorts move.
+
+
+@pytest.mark.parametrize(("n_checks", "share"), [(0, 0.5), (2, 0.6)])
+def test_most_of_a_gain_from_selection_survives(lines, n_checks, share):
+    truth = lines.trait.genetic_value
+    later = lines.y + np.random.default_rng(5).normal(size=len(truth)) > lines.y.median()
+    plots = two_years(truth, later, truth.index[:n_checks])
+    result = adjust_means(plots, "y", environment="year", genotypes=lines.g)
+    assert gain(truth, later) > 0.8 and gain(result.means, later) > share * gain(truth, later)
+    assert any("Only the kinship links" in sentence for sentence in result.disconnected) == (n_checks == 0)
+
+
+def test_a_gain_that_only_the_checks_show_survives(lines):
+    later = pd.Series(np.arange(len(lines.y)) % 2 == 1, lines.y.index)
+    truth = lines.trait.genetic_value + 2 * later
+    result = adjust_means(two_years(truth, later, truth.index[:12]), "y", environment="year", genotypes=lines.g)
+    assert gain(result.means, later) == pytest.approx(gain(truth, later), abs=0.4)
+    assert "the kinship does not explain" in result.disconnected[0]
+
+
+def unreplicated(truth, order):
+    rng, (row, column) = np.random.default_rng(3), np.divmod(np.arange(len(truth)), 20)
+    y = truth[order] + rng.normal(size=20)[row] + rng.normal(size=20)[column] + rng.normal(0, 0.4, len(truth))
+    return pd.DataFrame({"y": y, "row": row, "column": column, "site": "A"})
+
+
+def test_rows_and_columns_of_an_unreplicated_trial_are_learned_unless_they_hold_families(lines):
+    truth, options = lines.trait.genetic_value, {"blocks": ["row", "column"], "genotypes": lines.g}
+    plots = unreplicated(truth, truth.sample(frac=1, random_state=1).index)
+    means = adjust_means(plots, "y", environment="site", **options).means
+    assert means.corr(truth) > 0.8 > 0.65 > plots["y"].corr(truth)
+    assert means.cov(truth) / truth.var() == pytest.approx(1, abs=0.12)
+    plots = unreplicated(truth, lines.family.sort_values().index)
+    assert_allclose(adjust_means(plots, "y", environment="site", **options).means, plots["y"])
+
+
+def test_held_out_lines_neither_give_nor_borrow_through_the_kinship(lines):
+    truth, test = lines.trait.genetic_value, lines.y.index[5::7]
+    plots = two_years(truth, pd.Series(np.arange(len(truth)) % 2 == 1, truth.index), truth.index[:2])
+    plots["block"] = np.random.default_rng(0).integers(6, size=len(plots))
+    options = {"environment": "year", "blocks": ["block"], "genotypes": lines.g}
+    alone = adjust_means(plots.drop(test), "y", **options)
+    changed = plots.assign(y=plots["y"] + 50 * plots.index.isin(test))
+    result = adjust_means(changed, "y", held_out=test, **options)
+    assert result.linked_by_kinship
+    for name in "means", "weights", "error_variances":
+        assert_allclose(getattr(result, name).drop(test), getattr(alone, name), rtol=1e-12)
+    corrections = changed.loc[test].assign(by=changed["y"][test] - result.means[test])
+    assert corrections.groupby(["year", "block"])["by"].agg(np.ptp).max() < 1e-9
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_no_design_gives_a_crash_or_a_negative_variance(lines, seed):
+    rng = np.random.default_rng(seed)
+    n, sizes = rng.choice([3, 12, 60, 200]), rng.choice([1, 2, 5, 40], 3)
+    names = rng.choice(lines.y.index[: rng.choice([2, 30, 160])], n)
+    plots = pd.DataFrame(rng.integers(sizes, size=(n, 3)), names, ["site", "row", "column"])
+    plots["y"] = lines.y[names] * (seed % 5 > 0) + plots["site"] * (seed % 2) + rng.normal(size=n) * (seed % 3 > 0)
+    held_out = set(names[1::4]) - {names[0]}
+    result = adjust_means(
+        plots, "y", environment="site", blocks=["row", "column"], held_out=held_out, genotypes=lines.g
+    )
+    assert np.isfinite(result.means).all() and (result.weights > 0).all() and (result.error_variances >= 0).all()
+    assert not result.heritability < 0 and not result.heritability > 1
+
+
+def test_a_study_adjusts_a_trait_once(tmp_path, monkeypatch):
+    plots = pd.concat(demo_phenotypes().sample(200, random_state=site).assign(site=site) for site in range(2))
+    path = write_study(tmp_path, plots.assign(Yield=plots["Yield"] + np.arange(400) % 3), environment="site")
+    first = trait_phenotypes(Study.open(path), "Yield")
+    monkeypatch.setattr("gptools.trials.adjust_means", lambda *_, **__: 1 / 0)
+    pd.testing.assert_frame_equal(trait_phenotypes(Study.open(path, {"gwas.n_pcs": 1}), "Yield").samples, first.samples)
+    with pytest.raises(ZeroDivisionError):
+        trait_phenotypes(Study.open(path, {"seed": 2}), "Yield")
 
 
 def test_several_columns_can_name_one_level():

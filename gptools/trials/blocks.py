@@ -1,6 +1,6 @@
 """Blocks, rows and columns as random effects, and the variances of a trial."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -9,6 +9,8 @@ from gptools.mixed import engine
 from gptools.trials.design import Design
 
 FEWEST_FREEDOM = 10  # A variance from fewer degrees of freedom may be wrong severalfold, so it counts as unknown.
+SAMPLED_BLOCKS = 2500  # So many give their variance to within about 5%.
+ENOUGH_GAIN = 0.02
 LINE, INTERACTION = "(line)", "(line x environment)"
 
 
@@ -43,28 +45,25 @@ def fit_blocks(y: np.ndarray, design: Design) -> BlockFit:
     groups = {} if random_lines else {name: levels.linked_sets(lines) for name, levels in blocks.items()}
     nested = {name: count for name, (sets, _) in groups.items() if (count := int(sets.max()) + 1) > design.n_sets}
     if not random_lines:
-        freedom = design.freedom_within_cells + design.freedom_among_cells
         # Each block beyond the first of its environment, and of its group, is compared with others through its lines.
         blocks = {
             name: levels
             for name, levels in blocks.items()
-            if freedom > 1 and len(levels) - len(sites) > nested.get(name, design.n_sets) - design.n_sets
+            if design.freedom > 1 and len(levels) - len(sites) > nested.get(name, design.n_sets) - design.n_sets
         }
-    terms = {name: engine.Term(levels.design) for name, levels in blocks.items()}
-    if min(design.freedom_within_cells, design.freedom_among_cells) >= FEWEST_FREEDOM:
-        terms[INTERACTION] = engine.Term(design.cells.design)
     nothing = np.zeros(len(lines))
-    if not terms or np.ptp(y) == 0:
+    interacts = min(design.freedom_within_cells, design.freedom_among_cells) >= FEWEST_FREEDOM
+    if not (blocks or interacts) or np.ptp(y) == 0:
         return BlockFit({}, {}, {}, np.nan, 0.0, nothing, 0.0, nothing, nested)
 
     y = y - sites.design @ (sites.averaging(np.ones(len(y))) @ y)
-    if random_lines:
-        terms[LINE] = engine.Term(lines.design)
-        fixed = sites.design
+    design = replace(design, blocks=blocks)
+    fixed, terms = _model(design, random_lines, interacts)
+    if (sample := _sampled_plots(design)).all():
+        fit = engine.fit(y, fixed, terms, enough_gain=ENOUGH_GAIN)
     else:
-        references = np.unique(design.sets[0], return_index=True)[1]
-        fixed = sparse.hstack([lines.design, sites.design[:, np.delete(np.arange(len(sites)), references)]], "csr")
-    fit = engine.fit(y, fixed, terms, enough_gain=0.02)
+        fit = engine.fit(y[sample], *_model(design.take(sample), random_lines, interacts), enough_gain=ENOUGH_GAIN)
+        fit = engine.solve(y, fixed, terms, fit.variances, fit.residual_variance)
     variances, effects = {name: fit.variances[name] for name in blocks}, {name: fit.effects[name] for name in blocks}
     plot, interaction = fit.residual_variance, fit.variances.get(INTERACTION, 0.0)
     if not blocks:
@@ -82,7 +81,7 @@ def fit_blocks(y: np.ndarray, design: Design) -> BlockFit:
         shared += by_group[of_lines]
         if name in nested:
             shares = np.bincount(of_lines) / len(lines)
-            group_error += by_group @ (shares * (1 - shares))
+            group_error += float(by_group @ (shares * (1 - shares)))
     if not random_lines:
         extra = (known_sites.fixed_error_variances - shared - from_plots).clip(0)
         return BlockFit(variances, effects, effect_errors, plot, interaction, extra, group_error, nothing, nested)
@@ -92,6 +91,26 @@ def fit_blocks(y: np.ndarray, design: Design) -> BlockFit:
     extra = (errors / np.maximum(1 - errors / genetic, 1e-12) - from_plots).clip(0, genetic + from_plots)
     own_influence = fit.effects[LINE] * extra / genetic
     return BlockFit(variances, effects, effect_errors, plot, interaction, extra, 0.0, own_influence, nested)
+
+
+def _model(design: Design, random_lines: bool, interacts: bool) -> tuple[sparse.csr_array, dict[str, engine.Term]]:
+    terms = {name: engine.Term(levels.design) for name, levels in design.blocks.items()}
+    lines, sites = design.lines.design, design.environments.design
+    if interacts:
+        terms[INTERACTION] = engine.Term(design.cells.design)
+    if random_lines:
+        return sites, terms | {LINE: engine.Term(lines)}
+    references = np.unique(design.sets[0], return_index=True)[1]
+    return sparse.hstack([lines, sites[:, np.delete(np.arange(sites.shape[1]), references)]], "csr"), terms
+
+
+def _sampled_plots(design: Design) -> np.ndarray:
+    """The plots from which to estimate the variances. Blocks that share their lines at random cost their cube."""
+    everything, finest = np.ones(len(design.lines.codes), bool), max(design.blocks.values(), key=len, default=None)
+    if finest is None or min(len(finest), int((design.lines.sizes > 1).sum())) < 1.5 * SAMPLED_BLOCKS:
+        return everything
+    sample = (np.random.default_rng(0).permutation(len(finest)) < SAMPLED_BLOCKS)[finest.codes]
+    return sample if design.take(sample).freedom > SAMPLED_BLOCKS else everything
 
 
 def plot_weights(design: Design, interaction_ratio: float) -> np.ndarray:

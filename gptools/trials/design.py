@@ -48,6 +48,9 @@ class Levels:
     def sizes(self) -> np.ndarray:
         return np.bincount(self.codes)
 
+    def take(self, plots: np.ndarray) -> Levels:
+        return Levels.of(self.names[self.codes[plots]])
+
     def crossed(self, other: Levels) -> Levels:
         return Levels.of(pd.Index(self.codes * len(other) + other.codes))
 
@@ -68,6 +71,10 @@ class Design:
     environments: Levels
     blocks: dict[str, Levels]
     genotypes: Genotypes | None
+
+    def take(self, plots: np.ndarray) -> Design:
+        blocks = {name: levels.take(plots) for name, levels in self.blocks.items()}
+        return Design(self.lines.take(plots), self.environments.take(plots), blocks, self.genotypes)
 
     @cached_property
     def cells(self) -> Levels:
@@ -91,6 +98,10 @@ class Design:
     def freedom_among_cells(self) -> int:
         """The degrees of freedom of the interaction of lines with environments."""
         return len(self.cells) - len(self.lines) - len(self.environments) + self.n_sets
+
+    @property
+    def freedom(self) -> int:
+        return self.freedom_within_cells + self.freedom_among_cells
 
     @cached_property
     def genotyped(self) -> np.ndarray:

@@ -74,7 +74,7 @@ def fit_trial(
     links = link_by_shared_lines(y, weight, design)
     means = averaging @ y - links.shares @ links.effects
     residuals = y - links.effects[design.environments.codes] - means[design.lines.codes]
-    variance, freedom = blocks.plot_variance, design.freedom_within_cells + design.freedom_among_cells
+    variance, freedom = blocks.plot_variance, design.freedom
     if np.isnan(variance) and freedom:
         variance = max(residuals @ residuals / freedom, 1e-12 * y.var())
     links = link_by_kinship(links, means, weight, variance, design)

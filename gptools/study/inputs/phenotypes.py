@@ -1,6 +1,7 @@
 """From a study's records to one value, weight and set of covariates for each sample."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import pandas as pd
 from gptools import qc, trials
 from gptools._util.errors import InputError
 from gptools.io.phenotypes import trial_columns
+from gptools.study.inputs.adjusted import adjusted_once
 from gptools.study.inputs.study import Study
 from gptools.training import encode_covariates
 
@@ -39,7 +41,9 @@ def trait_phenotypes(study: Study, trait: str) -> Phenotypes:
     if study.records.kind(trait) != "quantitative" and pd.api.types.is_numeric_dtype(records[trait]):
         records = records.assign(**{trait: records[trait].map("{:g}".format)})
     test = split.index[split["set"] == "test"]
-    trial = trials.adjust_means(records, trait, environment=environment, blocks=p.blocks, held_out=test)
+    design = {"environment": environment, "blocks": p.blocks, "held_out": test, "genotypes": study.genotypes}
+    adjust = partial(trials.adjust_means, records, trait, **design)
+    trial = adjusted_once(study, trait, adjust) if environment else adjust()
 
     described = records[p.covariates].notna().all(axis=1).to_numpy()
     covariates = encode_covariates(records.loc[described, p.covariates]).groupby(level=0).mean()

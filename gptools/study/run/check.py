@@ -14,7 +14,7 @@ from gptools.study.config.stages import STAGES, StageSpec
 from gptools.study.inputs.markers import imported_gwas, listed_markers, study_genes
 from gptools.study.inputs.phenotypes import training_lines, trait_phenotypes
 from gptools.study.inputs.study import Study
-from gptools.study.output.findings.data import study_doubts, trait_doubts
+from gptools.study.output.findings.data import linking, study_doubts, trait_doubts
 from gptools.study.output.findings.phrases import tallied
 from gptools.study.output.results import index_shelf, trait_shelf
 from gptools.study.run.estimate import time_notice
@@ -137,6 +137,7 @@ def _trait(study: Study, trait: str) -> list[str]:
         parts.append(f"{coded:,} cells are marked as missing.")
     if trial.n_plots.max() > 1:
         parts.append(f"{trial.n_plots.sum():,} plots.")
+    parts += linking(trial)
     lines = [f"  {trait}: " + " ".join(parts + check_stage_files(study, trait, STAGES.values()))]
     if causes := tallied(sample_verdict.combine_first(phenotypes.verdict)):
         lines.append(f"    Samples left out: {causes}.")

@@ -12,6 +12,7 @@ from gptools.study.inputs.phenotypes import Phenotypes
 from gptools.study.inputs.study import Study
 from gptools.study.output.findings import Findings
 from gptools.study.output.findings.phrases import counted, sourced, tallied
+from gptools.trials import AdjustedMeans
 from gptools.validation import Dataset
 
 
@@ -37,11 +38,26 @@ def of_preprocessing(
     if trial.n_plots.max() > 1:
         reliability = "" if pd.isna(trial.heritability) else f", whose heritability is {trial.heritability:.2f}"
         answer.append(f"{trial.n_plots.sum():,} plots gave {len(trial.means):,} line means{reliability}.")
+    answer += linking(trial)
     figures = {
         "Data": sourced(f"{len(data.samples):,} lines, {n_markers:,} markers", f"{n_test:,} lines in the test set")
     }
     doubts = study_doubts(study) + trait_doubts(study, data.samples, phenotypes, markers)
     return Findings(answer, doubts, figures)
+
+
+def linking(trial: AdjustedMeans) -> list[str]:
+    """How well the environments are linked, if there are several."""
+    if len(trial.environments) < 2:
+        return []
+    shared = trial.environments["shared_lines"]
+    sentence = f"Each of the {len(shared):,} environments shares at least {counted(shared.min(), 'line')} with others"
+    if not shared.min():
+        sentence = f"Of the {len(shared):,} environments, {(shared > 0).sum():,} share lines with others"
+    sentence += "; the kinship links them too." if trial.linked_by_kinship else "."
+    if not trial.link_error > 0:
+        return [sentence]
+    return [sentence, f"Errors in their effects add an SD of {trial.link_error:.2g} to the line means."]
 
 
 def study_doubts(study: Study) -> list[str]:
