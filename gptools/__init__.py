@@ -39,6 +39,7 @@ _TOPICS = (
     "formulas",
     "genotypes",
     "gwas",
+    "hybrids",
     "index",
     "io",
     "kinship",

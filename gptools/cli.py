@@ -113,12 +113,13 @@ def init(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where the study will live.")],
     genotypes: Annotated[Path | None, typer.Option(help="Your genotype file.")] = None,
     phenotypes: Annotated[Path | None, typer.Option(help="Your table of traits.")] = None,
+    hybrid_parents: Annotated[str, typer.Option(help="For hybrids: their parents' two columns, as female,male.")] = "",
 ) -> None:
     """Write a commented study file and editable notebooks. With no files, set up the simulated demo."""
     from gptools.study.scaffold import init_study
 
     with _plain_errors():
-        path = init_study(folder, genotypes, phenotypes)
+        path = init_study(folder, genotypes, phenotypes, [name.strip() for name in hybrid_parents.split(",") if name])
         typer.echo(f"Wrote {path} and its notebooks. Next: `gptools check` on it, then `gptools run`.")
 
 

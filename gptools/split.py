@@ -95,7 +95,7 @@ def draw_split(
         is named after its first sample.
     """
     samples = samples.sort_values()  # so that the order of the rows in a file changes nothing
-    split_group = _split_groups(samples, groups, twins)
+    split_group = split_groups(samples, groups, twins)
     if test_samples is None:
         test = draw_held_out(len(samples), test_share, groups=split_group, seed=[seed, 0])
     else:
@@ -158,7 +158,8 @@ def kinship_clusters(scores: pd.DataFrame, shares: pd.Series) -> pd.Series:
     return "cluster " + pd.Series(numbers, scores.index, name="cluster").astype("str")
 
 
-def _split_groups(samples: pd.Index, groups: pd.Series | None, twins: pd.DataFrame | None) -> np.ndarray:
+def split_groups(samples: pd.Index, groups: pd.Series | None, twins: pd.DataFrame | None) -> np.ndarray:
+    """Each sample's split group, named after its first sample. The arguments are those of `draw_split`."""
     links = [np.empty((2, 0), int)]
     if groups is not None:
         members = pd.Series(np.arange(len(samples)), samples)[groups.reindex(samples).notna()]

@@ -53,6 +53,7 @@ def report(count=60):
         lines=candidates(made_up.lines(count, NAMES), "Yield"),
         sections=[(STAGES["predict"], body)],
         skipped={},
+        of_hybrids=False,
         files=["predictions.tsv"],
         parameters={"recipe": "standard", "seed": 1},
         versions={},
@@ -65,7 +66,8 @@ def index():
     joined = across_traits(dict.fromkeys(traits, SimpleNamespace(table=lambda _: made_up.lines(60, NAMES))), {}, {})
     rows = [Summary(NAMES[-1], Verdict(DO_NOT_SELECT, "Noise.")), Summary("Typo", failure="A cause.")]
     lines = candidates_across(joined, traits, "study")
-    return render("index.html", study="study", rows=rows, files=["predictions.tsv"], lines=lines, index={}, awaited=[])
+    settings = {"index": [], "awaited": [], "index_fault": "", "of_hybrids": False}
+    return render("index.html", study="study", rows=rows, files=["predictions.tsv"], lines=lines, **settings)
 
 
 @pytest.fixture(scope="module")

@@ -11,6 +11,7 @@ import pandas as pd
 
 from gptools._util.errors import InputError, examples
 from gptools.io import text
+from gptools.io.hybrids import join_hybrids, label_rows
 from gptools.io.samples import loosely
 from gptools.io.tables import SAMPLE_WORDS, distinct_names, from_rows, is_workbook, read_table, to_numbers
 from gptools.io.workbooks import Workbook
@@ -38,14 +39,24 @@ class Cells:
     rows_without_id: list[object] = field(default_factory=list)
     hint: str = ""
     """What a user who misses a column should know."""
+    parents: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """Of each hybrid."""
 
 
-def read_cells(path: Path, sample_column: str | None, samples: Collection[str] | None, sheets: Sequence[str]) -> Cells:
+def read_cells(
+    path: Path,
+    sample_column: str | None,
+    samples: Collection[str] | None,
+    sheets: Sequence[str],
+    parents: Sequence[str] = (),
+) -> Cells:
     """The rows that have an ID, with one column for each trait."""
     if is_workbook(path):
         book = Workbook(path)
         sheets = list(dict.fromkeys(sheets)) or [_choose_sheet(book, sample_column, samples)]
-        parts = {name: _identified(book.place(name), _table(book, name), sample_column, samples) for name in sheets}
+        parts = {
+            name: _identified(book.place(name), _table(book, name), sample_column, samples, parents) for name in sheets
+        }
         cells = _stacked(path, parts) if len(parts) > 1 else parts[sheets[0]]
         cells.notes.update(book.notes(sheets))
         if others := [name for name in book.visible if name not in sheets]:
@@ -53,7 +64,10 @@ def read_cells(path: Path, sample_column: str | None, samples: Collection[str] |
     elif sheets:
         raise InputError(f"{path} is not a workbook, so it has no sheets. Remove `sheets`.")
     else:
-        cells = _identified(str(path), read_table(path), sample_column, samples)
+        cells = _identified(str(path), read_table(path), sample_column, samples, parents)
+    if parents:
+        cells.parents, notes = join_hybrids(cells.place, cells.table, parents, cells.id_column, samples)
+        cells.notes.update(notes)
     _spread_traits(cells)
     return cells
 
@@ -132,7 +146,9 @@ def _stacked(path: Path, parts: dict[str, Cells]) -> Cells:
     return Cells(str(path), stacked, first.id_column, None, first.declared, notes, unnamed)
 
 
-def _identified(place: str, table: pd.DataFrame, sample_column: str | None, samples: Collection[str] | None) -> Cells:
+def _identified(
+    place: str, table: pd.DataFrame, sample_column: str | None, samples: Collection[str] | None, parents: Sequence[str]
+) -> Cells:
     attrs, table.attrs = table.attrs, {}  # pandas would copy them with every column.
     if not attrs["header"]:
         raise InputError(
@@ -141,7 +157,11 @@ def _identified(place: str, table: pd.DataFrame, sample_column: str | None, samp
         )
     table, declared = _tassel_layout(table, attrs["header"], attrs["titles"])
     known = set(() if samples is None else samples)
-    id_column = named(place, table.columns, sample_column) if sample_column else _find_ids(place, table, known)
+    stated = sample_column and named(place, table.columns, sample_column)
+    if parents:
+        id_column = label_rows(table, [named(place, table.columns, name) for name in parents], stated, known)
+    else:
+        id_column = stated or _find_ids(place, table, known)
     if id_column in known:
         raise InputError(f"{place} starts with values ({examples(table.columns)}). Add a row that names the columns.")
     _refuse_several_tables(place, table, id_column, known)
@@ -230,7 +250,7 @@ def _find_ids(place: str, table: pd.DataFrame, samples: set[str]) -> str:
         return certain[0]
     raise InputError(
         f"{place}: the columns {examples([best, *rivals])} each match the genotypes' IDs, but name different samples. "
-        "Say in `sample_column` which one holds the IDs."
+        "Say in `sample_column` which one holds the IDs or, if the rows are hybrids, name both in `hybrid_parents`."
     )
 
 

@@ -102,6 +102,7 @@ def read_records(
     accept_values: Accepted | None = None,
     keep_rows: RowFilter | None = None,
     drop_rows: RowFilter | None = None,
+    parents: Sequence[str] = (),
     on_error: Literal["raise", "collect"] = "raise",
 ) -> pd.DataFrame:
     """Read a table row by row.
@@ -126,6 +127,9 @@ def read_records(
         By column, values that are right although they lie very far from the rest, or "all".
     keep_rows, drop_rows
         By column, a value or several. A row is read if it matches every column of the first, and none of the second.
+    parents
+        For records of hybrids, the two columns that name their parents. The table then needs no IDs, reciprocal crosses
+        get the same one, and `attrs["parents"]` has each hybrid's pair.
     on_error
         With "collect", a faulty column is left out and its message is kept.
 
@@ -136,7 +140,7 @@ def read_records(
         count what was left out or reinterpreted; `sample_column`; `faults` and `missing_codes`, both by column;
         `rows_without_id`; and the `factors` and `covariates` that a TASSEL file declares.
     """
-    cells = read_cells(Path(path), sample_column, samples, _listed(sheets))
+    cells = read_cells(Path(path), sample_column, samples, _listed(sheets), parents)
     filter_rows(cells, keep_rows, drop_rows)
     table, notes = cells.table, cells.notes
 
@@ -144,7 +148,7 @@ def read_records(
         return named(cells.place, table.columns, name, cells.hint)
 
     trials = [column(name) for name in _listed(environment)]
-    labels = [*cells.declared["factors"], *trials, SHEET if len(_listed(sheets)) > 1 else cells.id_column]
+    labels = [*cells.declared["factors"], *trials, *parents, SHEET if len(_listed(sheets)) > 1 else cells.id_column]
     kinds = dict.fromkeys(labels, "text") | {column(name): kind for name, kind in (kinds or {}).items()}
     accepted = {column(name): np.ravel(np.array(values, object)) for name, values in (accept_values or {}).items()}
     by_trial = list(table.groupby(trials).indices.values()) if trials else []
@@ -174,6 +178,7 @@ def read_records(
         "missing_codes": missing_codes,
         "rows_without_id": cells.rows_without_id,
         "hint": cells.hint,
+        "parents": cells.parents,
     }
     return records
 

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import yaml
@@ -13,12 +13,15 @@ from gptools._util.files import atomic, refuse_existing
 from gptools.study.config.notebooks import OWN_STUDY, Notebook, upgrade_advice, upgrade_copy, write_copy
 from gptools.study.config.parameters import Parameters, described
 from gptools.study.config.stages import STAGES, packaged
+from gptools.study.inputs.hybrids import parent_columns
 
 STUDY_FILE = Path(OWN_STUDY).name
 DEMO_SETTINGS = {"genotypes": "data/demo.vcf.gz", "phenotypes": "data/demo_phenotypes.csv", "groups": "family"}
 
 
-def init_study(folder: Path, genotypes: Path | None = None, phenotypes: Path | None = None) -> Path:
+def init_study(
+    folder: Path, genotypes: Path | None = None, phenotypes: Path | None = None, parents: list[str] | None = None
+) -> Path:
     """Write a commented study file and editable notebooks; with no files given, the simulated demo too."""
     if (genotypes is None) != (phenotypes is None):
         raise InputError("Give both --genotypes and --phenotypes, or neither for the demo.")
@@ -27,9 +30,11 @@ def init_study(folder: Path, genotypes: Path | None = None, phenotypes: Path | N
         for path in [*io.genotype_files(genotypes), phenotypes]:
             if not path.is_file():
                 raise InputError(f"{path} is not a file.")
-        settings = {"genotypes": _from(folder, genotypes), "phenotypes": _from(folder, phenotypes)}
+        settings: dict[str, object] = {"genotypes": _from(folder, genotypes), "phenotypes": _from(folder, phenotypes)}
+        if parents := parents or parent_columns(genotypes, phenotypes):
+            settings["hybrid_parents"] = parents
     else:
-        settings = DEMO_SETTINGS
+        settings = dict(DEMO_SETTINGS)
         copies |= {folder / "data" / path.name: path for path in packaged("data").iterdir() if path.is_file()}
     refuse_existing([folder / STUDY_FILE, *copies])
     for target, source in copies.items():
@@ -65,7 +70,7 @@ def check_notebooks(parameters: Parameters) -> None:
         raise InputError("\n".join(faults))
 
 
-def study_text(settings: dict[str, str]) -> str:
+def study_text(settings: Mapping[str, object]) -> str:
     """A study file with these settings, and every other parameter as a comment that shows its default."""
     lines, section = ["# Paths are relative to this file. Remove a leading # to change a default.", ""], ""
     for dotted, default, meaning in described():

@@ -126,6 +126,13 @@ class Predict(Section):
     min_coverage: Share = setting(0.5, "That file is refused if it has a smaller share of the model's markers.")
 
 
+class Hybrids(Section):
+    pools: int | None = setting(
+        None, "2 pools of parents, or 1 for a diallel; by default from the crosses.", ge=1, le=2
+    )
+    repeats: Count = setting(3, "Draws of the folds of parents, which score hybrids of untested lines.", le=50)
+
+
 class Merit(Section):
     economic_weights: dict[str, float] = setting({}, "By trait: the worth of one of its own units, for an index.")
     desired_gains: dict[str, float] = setting({}, "Or by trait: the change wanted, in its units. Proportions count.")
@@ -168,6 +175,7 @@ class Parameters(Section):
         None, "0/1/2, -1/0/1 or dart (2 is the heterozygote), for a matrix whose values do not tell."
     )
     sample_column: str | None = setting(None, "The column of IDs; by default the one that matches the genotypes.")
+    hybrid_parents: Several[str] = setting([], "For records of hybrids: the two columns that name their parents.")
     sheets: Several[str] = setting([], "The workbook's sheet, or several to stack; each is then an environment.")
     accept_values: dict[str, Several[float | Literal["all"]]] = setting(
         {}, "By column: values that are right although they lie very far from the rest, or all."
@@ -214,6 +222,7 @@ class Parameters(Section):
     regions: Regions = setting({}, "Which regions matter?")
     panel: Panel = setting({}, "How few markers are enough?")
     predict: Predict = setting({}, "How good are the unphenotyped lines?")
+    hybrids: Hybrids = setting({}, "Which hybrids should I test?")
     merit: Merit = setting({}, "Which lines are best over several traits?")
     formulas: Formulas = setting({}, "What accuracy can a design reach?")
     cluster: Cluster = setting({}, "Where do the notebooks run? On this machine by default.")
@@ -229,6 +238,8 @@ class Parameters(Section):
             )
         if self.blocks and not self.trial_columns:
             raise ValueError("`blocks` lie within environments, so name the `environment` column too")
+        if self.hybrid_parents and not len(set(self.hybrid_parents)) == len(self.hybrid_parents) == 2:
+            raise ValueError("`hybrid_parents` names two different columns, as in [female, male]")
         if both := set(self.traits) & set(self.design_columns):
             raise ValueError(f'"{min(both)}" cannot be both a trait and a covariate, weight, group or trial column')
         return self
@@ -263,7 +274,12 @@ class Parameters(Section):
     @property
     def label_columns(self) -> list[str]:
         """Those of them that hold names, even if they look like numbers."""
-        return [*filter(None, [self.groups]), *self.trial_columns, *chain.from_iterable(self.blocks)]
+        return [
+            *filter(None, [self.groups]),
+            *self.hybrid_parents,
+            *self.trial_columns,
+            *chain.from_iterable(self.blocks),
+        ]
 
     @property
     def trial_columns(self) -> list[str]:

@@ -26,6 +26,13 @@ class StageSpec:
     needs: tuple[str, ...] = ()
     not_for_classes: str | None = None
     """Why a class trait skips it."""
+    not_for_hybrids: str | None = None
+    """Why a study of hybrids skips it."""
+    asked_by: str | None = None
+    """The parameter without which a study leaves it out, and does not speak of it."""
+
+    def is_asked(self, parameters: Parameters) -> bool:
+        return not self.asked_by or bool(getattr(parameters, self.asked_by))
 
     @property
     def built_in(self) -> Path:
@@ -65,7 +72,14 @@ STAGES = {
         StageSpec("compare", "04_compare.ipynb", "Best model", "compare", ("preprocess",)),
         StageSpec("regions", "05_regions.ipynb", "Regions", "regions", ("preprocess", "gwas", "compare")),
         StageSpec("panel", "06_panel.ipynb", "Panel", "panel", ("preprocess", "select")),
-        StageSpec("predict", "07_predict.ipynb", "New lines", "predict", ("preprocess", "compare")),
+        StageSpec(
+            "predict",
+            "07_predict.ipynb",
+            "New lines",
+            "predict",
+            ("preprocess", "compare"),
+            not_for_hybrids="The hybrids stage ranks the untested hybrids and their parents.",
+        ),
         StageSpec(
             "formulas",
             "08_formulas.ipynb",
@@ -73,6 +87,16 @@ STAGES = {
             "formulas",
             ("preprocess",),
             "The accuracy formulas are for quantitative traits; `gptools formulas` writes their explorer.",
+            "The accuracy formulas are for training lines that do not share parents as hybrids do.",
+        ),
+        StageSpec(
+            "hybrids",
+            "11_hybrids.ipynb",
+            "Hybrids",
+            "hybrids",
+            ("preprocess",),
+            "Combining abilities are for quantitative traits.",
+            asked_by="hybrid_parents",
         ),
     ]
 }

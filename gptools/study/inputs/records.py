@@ -33,6 +33,7 @@ class Records:
             accept_values=p.accept_values,
             keep_rows=p.keep_rows,
             drop_rows=p.drop_rows,
+            parents=p.hybrid_parents,
             on_error="collect",
         )
         facts, table.attrs = table.attrs, {}  # pandas would copy them with every column.

@@ -13,6 +13,7 @@ from gptools.io.samples import SampleMatch
 from gptools.split import draw_split, near_identical
 from gptools.study.config.parameters import Parameters
 from gptools.study.inputs.files import InputFiles
+from gptools.study.inputs.hybrids import Hybrids
 from gptools.study.inputs.records import Records
 
 
@@ -22,6 +23,7 @@ class Samples:
     genotypes: Genotypes
     records: Records
     files: InputFiles
+    hybrids: Hybrids | None
 
     @cached_property
     def match(self) -> SampleMatch:
@@ -40,6 +42,8 @@ class Samples:
     @cached_property
     def twins(self) -> pd.DataFrame:
         """Pairs of near-duplicate lines among the phenotyped samples."""
+        if self.hybrids:
+            return self.hybrids.twins(self._phenotyped)
 
         def find(path: Path) -> None:
             near_identical(self.genotypes.select(samples=self._phenotyped)).to_parquet(path)

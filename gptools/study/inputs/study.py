@@ -11,12 +11,14 @@ import pyarrow as pa
 
 from gptools import io
 from gptools.genotypes import Genotypes
+from gptools.hybrids.genotypes import hybrid_genotypes
 from gptools.io.layouts import every_cell
 from gptools.study.config import layout
 from gptools.study.config.parameters import Parameters
 from gptools.study.config.settings import read_parameters
 from gptools.study.config.stages import StageSpec
 from gptools.study.inputs.files import InputFiles
+from gptools.study.inputs.hybrids import Hybrids
 from gptools.study.inputs.records import Records
 from gptools.study.inputs.samples import Samples
 
@@ -45,6 +47,10 @@ class Study:
 
     def skip_reason(self, spec: StageSpec, trait: str) -> str | None:
         """Why a stage does not apply to a trait; None if it does."""
+        if not spec.is_asked(self.parameters):
+            return f"The study sets no `{spec.asked_by}`."
+        if self.parameters.hybrid_parents and spec.not_for_hybrids:
+            return spec.not_for_hybrids
         sharing = self.parameters.panel.traits
         if spec.name == "panel" and trait in sharing[1:]:
             return f'This trait shares the panel of "{sharing[0]}".'
@@ -55,9 +61,18 @@ class Study:
         return InputFiles(self.path, self.parameters, self.internal)
 
     @cached_property
-    def genotypes(self) -> Genotypes:
-        """As read, before any filter."""
+    def lines(self) -> Genotypes:
+        """As read, before any filter. In a study of hybrids, these are the parents."""
         return io.open_genotypes(self.store)
+
+    @cached_property
+    def genotypes(self) -> Genotypes:
+        """Of the samples that the records name: the `lines`, or else their hybrids."""
+        return hybrid_genotypes(self.lines, self.hybrids.parents) if self.hybrids else self.lines
+
+    @cached_property
+    def hybrids(self) -> Hybrids | None:
+        return Hybrids(self.records, self.lines) if self.parameters.hybrid_parents else None
 
     @cached_property
     def store(self) -> Path:
@@ -75,8 +90,8 @@ class Study:
 
     @cached_property
     def records(self) -> Records:
-        return Records(self.parameters, self.genotypes.samples)
+        return Records(self.parameters, self.lines.samples)
 
     @cached_property
     def samples(self) -> Samples:
-        return Samples(self.parameters, self.genotypes, self.records, self.files)
+        return Samples(self.parameters, self.genotypes, self.records, self.files, self.hybrids)

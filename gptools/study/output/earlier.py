@@ -54,7 +54,8 @@ class EarlierResults:
         markers = self.table("markers")
         markers = markers[markers["kept_after_thinning"]] if thinned else markers
         # Opened anew, so that the names of all markers do not stay in memory beside those of the usable ones.
-        genotypes = open_genotypes(self.study.store).take(markers=markers["row"].to_numpy()).filled(markers["fill"])
+        genotypes = self.study.genotypes if self.study.hybrids else open_genotypes(self.study.store)
+        genotypes = genotypes.take(markers=markers["row"].to_numpy()).filled(markers["fill"])
         return Dataset(genotypes, self.table("split"), self.table("covariates"), self.study.parameters.groups)
 
     @property

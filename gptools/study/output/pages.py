@@ -16,6 +16,7 @@ from gptools.study.output.findings import ADVICE, SOURCE_MARK
 
 NOT_IN_REPORT = "gptools_not_in_report"  # In the metadata of a cell's output
 HEADLINES = ("Predictive ability", "Correctly classified", "Within families or clusters")  # Labels of figures
+LEADERS = ("Best new lines", "Best untested hybrids")
 # Tags of cells
 CAPTION = "caption"  # Prose that is dropped if the code below it shows no figure or table
 FIRST_SCREEN = "first-screen"  # Its outputs and its caption move to the top of the report.
@@ -134,6 +135,7 @@ _TEMPLATES.globals |= {
     "ADVICE": ADVICE,
     "SOURCE_MARK": SOURCE_MARK,
     "HEADLINES": HEADLINES,
+    "LEADERS": LEADERS,
 }
 
 

@@ -20,13 +20,14 @@ from gptools.study.inputs.fingerprints import versions
 from gptools.study.inputs.study import Study
 from gptools.study.output import failures, results
 from gptools.study.output.findings import ADVICE, DO_NOT_SELECT, Verdict
+from gptools.study.output.hybrids import MOST_SHOWN, hybrid_candidates, hybrid_candidates_across, hybrids_across_traits
 from gptools.study.output.pages import notebook_blocks, render
 from gptools.study.output.results import index_shelf, trait_shelf
 from gptools.study.output.scoring import across_traits, candidates, candidates_across
 
 JOINED_TABLES = ("metrics", "held_out")
 # A reader meets decisions before the diagnostics behind them.
-READING_ORDER = ("predict", "compare", "panel", "select", "regions", "gwas", "formulas", "preprocess")
+READING_ORDER = ("hybrids", "predict", "compare", "panel", "select", "regions", "gwas", "formulas", "preprocess")
 BANNER = b'<p class="failure" id="out-of-date">%b</p>\n'
 CHANGED = "Out of date: these results are incomplete, or their files, parameters or software changed. Run it again."
 LEFT_OUT = "Out of date: this trait is no longer among the study's `traits`, so runs do not update its results."
@@ -51,7 +52,7 @@ class Summary:
         verdict, figures = results.latest_verdict(current), dict[str, str]()
         doubts = list(verdict.doubts) if verdict else []
         # The headline leads. It is the comparison's, or until there is one, that of selection's GBLUP.
-        for name in sorted(current, key=["compare", "select", *READING_ORDER].index):
+        for name in sorted(current, key=["hybrids", "compare", "select", *READING_ORDER].index):
             figures |= {label: text for label, text in current[name].findings.figures.items() if label not in figures}
             doubts += current[name].findings.doubts
         return cls(trait, verdict, figures, list(dict.fromkeys(doubts)), failure)
@@ -99,8 +100,8 @@ def publish_index(study: Study, just_run: Iterable[str], failed: Mapping[str, st
         linked = fresh and (study.output / folder / layout.REPORT).is_file()
         warning = LEFT_OUT if trait not in listed else CHANGED if shown and not fresh else ""
         _mark(study, folder, warning)
-        if "predict" in current:
-            predicted[trait] = current["predict"]
+        if result := current.get("predict") or current.get("hybrids"):
+            predicted[trait] = result
         note = warning or ("" if failure or (linked and current) else "Not run yet.")
         summary = Summary.of(trait, current if linked else {}, _without_folders(study, failure))
         rows.append(replace(summary, folder=folder if linked else "", note=note))
@@ -110,23 +111,30 @@ def publish_index(study: Study, just_run: Iterable[str], failed: Mapping[str, st
         if (study.output / folder).is_dir() and not any(map(ledger.parent.samefile, known)):
             _mark(study, folder, GONE)
             rows.append(Summary(folder, note=GONE))
-    p, files, lines = study.parameters, dict[str, Path | bytes](), None
+    p, files, lines, fault = study.parameters, dict[str, Path | bytes](), None, ""
     with tempfile.TemporaryDirectory() as scratch:
         if predicted:
-            table = across_traits(predicted, p.index, p.wanted_class)
+            if p.hybrid_parents:
+                table, fault = hybrids_across_traits(predicted, p)
+            else:
+                table = across_traits(predicted, {} if p.merit.hold else p.index, p.wanted_class)
             for name in layout.ALL_TRAITS:
                 files[name] = path = Path(scratch, name)
-                write_table(table, path)
+                write_table(table.head(MOST_SHOWN) if p.hybrid_parents and path.suffix == ".xlsx" else table, path)
             if usable := [row.trait for row in rows if row.trait in predicted and not row.is_unusable]:
-                lines = candidates_across(table, usable, study.path.stem)
+                lines = (hybrid_candidates_across if p.hybrid_parents else candidates_across)(
+                    table, usable, study.path.stem
+                )
         page = render(
             "index.html",
             study=study.path.stem,
             rows=sorted(rows, key=lambda row: row.place),
             files=list(files),
             lines=lines,
-            index=p.index,
-            awaited=[name for name in p.index if name not in predicted],
+            of_hybrids=bool(p.hybrid_parents),
+            index=p.index_traits,
+            index_fault=fault,
+            awaited=[name for name in p.index_traits if name not in predicted],
         )
         return index_shelf(study).show(files | {layout.INDEX: page.encode()})
 
@@ -160,13 +168,15 @@ def _report(study: Study, trait: str, current: Mapping[str, results.Result], fai
         first, sections[name] = notebook_blocks(json.loads((result.folder / results.EXECUTED).read_bytes())["cells"])
         lead += first
     if current:
-        skipped = {spec.title: reason for spec in STAGES.values() if (reason := study.skip_reason(spec, trait))}
+        asked = [spec for spec in STAGES.values() if spec.is_asked(study.parameters)]
+        skipped = {spec.title: reason for spec in asked if (reason := study.skip_reason(spec, trait))}
     return render(
         "report.html",
         study=study.path.stem,
         summary=Summary.of(trait, current, _without_folders(study, failure)),
         lead=lead,
-        lines=candidates(current["predict"].table("lines"), study.folder_name(trait)) if "predict" in current else None,
+        lines=_candidates(current, study.folder_name(trait)),
+        of_hybrids=bool(study.parameters.hybrid_parents),
         sections=[(STAGES[name], sections[name]) for name in READING_ORDER if name in sections],
         skipped=skipped,
         files=[name for name in files if "/" not in name],
@@ -174,6 +184,12 @@ def _report(study: Study, trait: str, current: Mapping[str, results.Result], fai
         versions={"Python": platform.python_version(), **versions()},
         hashes=study.files.hashes(inputs),
     )
+
+
+def _candidates(current: Mapping[str, results.Result], name: str) -> dict[str, Any] | None:
+    if "hybrids" in current:
+        return hybrid_candidates(current["hybrids"], name)
+    return candidates(current["predict"].table("lines"), name) if "predict" in current else None
 
 
 def _flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:

@@ -13,6 +13,7 @@ from gptools._util.errors import InputError
 from gptools.index import SelectionIndex
 from gptools.io.results import write_table
 from gptools.prediction import Predictions, Predictor, ranked
+from gptools.study.config.parameters import Parameters
 from gptools.study.inputs.study import Study
 from gptools.study.output.pages import line_table
 from gptools.study.output.publish import Shelf
@@ -121,11 +122,26 @@ def across_traits(
     if any(weights.values()) and set(weights) <= set(lines):
         values = pd.DataFrame({trait: lines[trait]["breeding_value"] for trait in weights})
         spreads = {trait: results[trait].table("genetic_sd").iloc[0, 0] for trait in weights}
-        index = SelectionIndex.of(values, weights, genetic_sd=spreads).merit(values)
-        joined.insert(0, "index", index)
-        joined.insert(1, "index_rank", index.rank(method="min", ascending=False).astype("Int64"))
-        joined = joined.sort_values("index_rank", kind="stable")
+        joined = with_index(joined, SelectionIndex.of(values, weights, genetic_sd=spreads).merit(values))
     return joined
+
+
+def study_index(values: pd.DataFrame, parameters: Parameters, genetic_sd: Mapping[str, float]) -> SelectionIndex:
+    """The index that the study's settings ask for."""
+    goal = parameters.merit
+    return SelectionIndex.of(
+        values,
+        parameters.index or goal.economic_weights,
+        genetic_sd=genetic_sd if parameters.index else None,
+        desired_gains=goal.desired_gains,
+        hold=goal.hold,
+    )
+
+
+def with_index(table: pd.DataFrame, index: pd.Series, name: str = "index") -> pd.DataFrame:
+    """The table in the order of an index, which with its rank makes the first columns."""
+    ranks = pd.DataFrame({name: index, f"{name}_rank": index.rank(method="min", ascending=False).astype("Int64")})
+    return pd.concat([ranks.reindex(table.index), table], axis=1).sort_values(f"{name}_rank", kind="stable")
 
 
 def candidates(lines: pd.DataFrame, name: str) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from gptools.study.inputs.markers import imported_gwas, listed_markers, study_ge
 from gptools.study.inputs.phenotypes import training_lines, trait_phenotypes
 from gptools.study.inputs.study import Study
 from gptools.study.output.findings.data import linking, study_doubts, trait_doubts
+from gptools.study.output.findings.hybrids import describe_hybrids
 from gptools.study.output.findings.phrases import tallied
 from gptools.study.output.results import index_shelf, trait_shelf
 from gptools.study.run.estimate import time_notice
@@ -61,7 +62,9 @@ def describe_study(study: Study, faults: list[str]) -> Iterator[str]:
     yield f"\nPhenotypes: {p.phenotypes.name}"
     yield f'  {len(records):,} rows of {records.index.nunique():,} samples, named in "{facts["sample_column"]}"'
     yield from _notes(facts["notes"])
-    yield f"  {study.samples.match.describe()}"
+    yield from (
+        f"  {line}" for line in (describe_hybrids(study) if study.hybrids else [study.samples.match.describe()])
+    )
     for name in p.covariates:
         numeric = pd.api.types.is_numeric_dtype(records[name])
         yield f'  Covariate "{name}": ' + ("a number" if numeric else f"a factor of {records[name].nunique()} levels")
@@ -97,7 +100,7 @@ def describe_study(study: Study, faults: list[str]) -> Iterator[str]:
 
 
 def _genotypes(study: Study) -> Iterator[str]:
-    g = study.genotypes
+    g = study.lines
     summary, chromosomes = qc.marker_summary(g), chromosome_order(g.markers["chrom"])
     yield f"Genotypes: {', '.join(study.files.genotype_hashes)}"
     yield f"  {len(g):,} samples ({examples(g.samples)})"

@@ -36,7 +36,8 @@ INTERRUPTED = "The run was interrupted; the next one goes on from here."
 
 def run_study(study: Study, *, traits: Iterable[str] = (), stages: Iterable[str] = ()) -> dict[str, str]:
     """Run the stages, and those that they need, for the traits; by default all. Return each failed trait's cause."""
-    specs = with_needs(list(stages) or STAGES)
+    named = list(stages)
+    specs = [spec for spec in with_needs(named or STAGES) if spec.name in named or spec.is_asked(study.parameters)]
     with _locked(study) as scratch:
         results.index_shelf(study).check_free([layout.INDEX, *layout.ALL_TRAITS])
         chosen = list(dict.fromkeys(study.records.trait_named(name) for name in traits)) or study.records.traits

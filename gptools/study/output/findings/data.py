@@ -11,6 +11,7 @@ from gptools.study.config.parameters import Gwas
 from gptools.study.inputs.phenotypes import Phenotypes
 from gptools.study.inputs.study import Study
 from gptools.study.output.findings import Findings
+from gptools.study.output.findings.hybrids import hybrid_doubts
 from gptools.study.output.findings.phrases import counted, sourced, tallied
 from gptools.trials import AdjustedMeans
 from gptools.validation import Dataset
@@ -64,6 +65,7 @@ def study_doubts(study: Study) -> list[str]:
     """The doubts about the files, whatever the trait."""
     records = study.records
     doubts = [f"A {note}." for note in study.genotypes.notes if note.startswith(MIX_UP)]
+    doubts += hybrid_doubts(study)
     if study.samples.match.near_matches:
         pairs = examples(f"{one} / {other}" for one, other in study.samples.match.near_matches)
         doubts.append(f"Some IDs nearly match across the files, and were not joined: {pairs}.")
