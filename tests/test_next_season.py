@@ -14,7 +14,7 @@ from gptools import Predictor, io, models, simulate, validation
 def season(tmp_path_factory):
     """Two saved models that know the first 150 of 300 lines, and a file in which ten of those are renamed."""
     folder = tmp_path_factory.mktemp("season")
-    g = simulate.population(n_samples=300, n_markers=300, n_families=10, seed=4).genotypes
+    g = simulate.population(n_samples=300, n_markers=600, n_families=10, seed=4).genotypes
     g = g[np.random.default_rng(0).permutation(300)]
     trait = simulate.trait(g, h2=0.7, n_qtl=20, seed=4)
     classes = trait.as_classes(["Low", "High"], [1, 1])

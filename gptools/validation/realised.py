@@ -134,7 +134,7 @@ def has_near_duplicate(g: Genotypes, reference: Genotypes) -> np.ndarray:
     some = slice(None, None, 1 + len(g.markers) // COMPARED_MARKERS)
     theirs, found = np.rint(reference.dosages(some)), []
     few = theirs[:, :: 1 + len(reference) // 200]
-    limit = min(0.02, 0.1 * np.median(discordance(few, few, g.ploidy)[0]))  # Twice its 1%, for another platform.
+    limit = min(0.01, 0.1 * np.median(discordance(few, few, g.ploidy)[0]))
     for rows in tiles(len(g)):
         differing, shared = discordance(np.rint(g[rows].dosages(some)), theirs, g.ploidy)
         found.append(((differing <= limit) & (shared >= FEWEST_COMPARED)).any(axis=1))
