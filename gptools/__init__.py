@@ -11,6 +11,7 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from gptools.crosses import plan_crosses
     from gptools.genotypes import Genotypes
+    from gptools.imputation import impute
     from gptools.io import read_genotypes, read_gwas, read_pedigree, read_phenotypes
     from gptools.panel import design_panel
     from gptools.prediction import Predictor, predict
@@ -22,6 +23,7 @@ __all__ = [
     "Predictor",
     "cross_validate",
     "design_panel",
+    "impute",
     "parallel",
     "plan_crosses",
     "predict",
@@ -41,6 +43,7 @@ _TOPICS = (
     "gwas",
     "hybrids",
     "index",
+    "imputation",
     "io",
     "kinship",
     "ld",
@@ -68,6 +71,7 @@ _TOPIC_OF = {
     "cross_validate": "validation",
     "design_panel": "panel",
     "plan_crosses": "crosses",
+    "impute": "imputation",
     "predict": "prediction",
     "read_genotypes": "io",
     "read_gwas": "io",

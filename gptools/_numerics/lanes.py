@@ -43,22 +43,24 @@ def _row_pointer(context: Any, builder: Any, kind: types.Array, array: Any, row:
 
 @_intrinsic
 def load(_: Any, array: Any, row: Any) -> Any:
-    """One row of a contiguous int8 or int32 array, taken as rows of `LANES`."""
+    """One row of a contiguous int8, int32 or float32 array, taken as rows of `LANES`."""
+    kind = _FLOATS if array.dtype == types.float32 else _INTS
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.sext(builder.load(_row_pointer(context, builder, array, *arguments), align=1), _INT_VECTOR)
+        row = builder.load(_row_pointer(context, builder, array, *arguments), align=1)
+        return row if kind == _FLOATS else builder.sext(row, _INT_VECTOR)
 
-    return _INTS(array, types.int64), build
+    return kind(array, types.int64), build
 
 
 @_intrinsic
 def store(_: Any, array: Any, row: Any, values: Any) -> Any:
-    """Write one row of a contiguous int32 array."""
+    """Write one row of a contiguous int32 or float32 array."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         builder.store(arguments[2], _row_pointer(context, builder, array, *arguments[:2]), align=1)
 
-    return types.none(array, types.int64, _INTS), build
+    return types.none(array, types.int64, Lanes(array.dtype)), build
 
 
 def _function(signature: Any, body: Callable[..., Any]) -> Any:

@@ -1,0 +1,88 @@
+"""The donors: the well-called samples from which the others are imputed, with their own gaps filled."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gptools._numerics.copying import STEPS
+from gptools._util.parallel import parallel_map
+from gptools.genotypes import Calls, Genotypes
+from gptools.genotypes.calls import spool
+from gptools.imputation import regression
+from gptools.imputation.calls import evenly, marker_moments, shares
+from gptools.imputation.order import Order, linkage_order
+
+MOST_DONORS = 4096  # Beyond this, time grows only in proportion to the samples.
+MOST_PROBES = 128
+BLOCK, ROUNDS = 1024, 2
+
+
+@dataclass(frozen=True)
+class Donors:
+    """Every array by marker follows `order`, and dosages are shares of alt alleles."""
+
+    order: Order
+    samples: np.ndarray
+    """The donors' positions in the reference."""
+    called: Genotypes
+    completed: Calls
+    """Markers x donors, in `STEPS`."""
+    probes: np.ndarray
+    """The donors whose calls are hidden to tune the method. They had no say in the order."""
+    counts: np.ndarray
+    means: np.ndarray
+    variances: np.ndarray
+    unexplained: np.ndarray
+    """The share of each marker's variance that regression on its neighbours leaves."""
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    def deviations(self, steps: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Turn rows of `completed` into deviations from the markers' means."""
+        values = steps * np.float32(1 / STEPS)
+        values -= self.means[rows, None]
+        return values
+
+
+def well_called(n_calls: np.ndarray) -> np.ndarray:
+    """A mask of the samples with at least half as many calls as the best few."""
+    return n_calls >= np.sort(n_calls)[-3:][0] / 2
+
+
+def gather_donors(reference: Genotypes, n_calls: np.ndarray) -> Donors:
+    """Choose the donors, order the markers, and fill the donors' gaps by rounds of regression."""
+    samples = np.flatnonzero(well_called(n_calls))
+    samples = np.sort(np.random.default_rng(0).permutation(samples)[:MOST_DONORS])
+    probes = evenly(len(samples), min(MOST_PROBES, len(samples) // 3))
+    reference = replace(reference, fill=None, pool=None)
+    order = linkage_order(reference.take(samples=np.delete(samples, probes)))
+    counts, means, variances = marker_moments(reference)[:, order.rows]
+    called = reference.take(samples=samples, markers=order.rows)
+    unexplained = np.ones(len(means), np.float32)
+
+    def complete(window: tuple[slice, slice]) -> np.ndarray:
+        core, span = window
+        completed, left = _complete(shares(called, span) - means[span, None])
+        inner = slice(core.start - span.start, core.stop - span.start)
+        unexplained[core] = left[inner]
+        return np.rint((completed[inner] + means[core, None]).clip(0, 1) * STEPS).astype(np.uint8)
+
+    completed = spool(parallel_map(complete, order.windows(BLOCK, regression.FLANK)), len(samples))
+    return Donors(order, samples, called, completed, probes, counts, means, variances, unexplained)
+
+
+def _complete(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    called, everyone, whole = ~np.isnan(values), np.arange(values.shape[1]), slice(0, len(values))
+    completed = np.where(called, values, 0)
+    total = np.einsum("ij,ij->i", completed, completed)
+    unexplained = np.full(len(values), 0.2, np.float32)
+    if len(everyone) < 3:
+        return completed, np.ones_like(unexplained)
+    for round_ in range(ROUNDS + 1):
+        if round_ and not called.all():
+            completed = regression.from_neighbours(completed, values, everyone, unexplained, whole)
+        if round_ in (0, ROUNDS):
+            residuals = regression.left_out_residuals(completed, unexplained, whole) * called
+            unexplained = np.minimum((np.einsum("ij,ij->i", residuals, residuals) + 1e-3) / (total + 1e-3), 1)
+    return completed, unexplained

@@ -1,0 +1,146 @@
+"""Impute whole data sets, window by window."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from gptools._util.errors import InputError
+from gptools._util.parallel import parallel_map, serial_blas
+from gptools.genotypes import Calls, Genotypes
+from gptools.genotypes.alleles import harmonise
+from gptools.genotypes.calls import spool
+from gptools.imputation.calls import calls_by_sample
+from gptools.imputation.donors import Donors, gather_donors
+from gptools.imputation.predictors import Density, Recipients, open_window
+from gptools.imputation.stacking import Evidence, Stack, fit_stack
+
+BATCH = 8192  # Samples whose distances to the donors are held at once.
+
+
+@dataclass(frozen=True)
+class Imputation:
+    genotypes: Genotypes
+    samples: pd.DataFrame
+    """By sample. `called`: its share of the markers. `expected_r2`: the R2 expected of its imputed calls, against the
+    markers' means. `recovered`: the share of its dosage variance over all markers that is known, called or imputed."""
+
+
+def impute(g: Genotypes, reference: Genotypes | None = None) -> Genotypes:
+    """Replace each missing call by its expected dosage, given linked markers and related samples.
+
+    Regression on nearby markers and copying from similar samples are weighed against the marker's mean by hiding known
+    calls. It needs no phase, map or setting, works at any ploidy, and gives the same result each time.
+
+    Parameters
+    ----------
+    g
+        The genotypes.
+    reference
+        Genotypes to learn from; by default `g` itself. With a reference, a sample's result does not depend on the
+        other samples in `g`.
+
+    Returns
+    -------
+    Genotypes
+        With fractional dosages, and the calls unchanged. With a reference they have its markers and count its alleles.
+
+    Examples
+    --------
+    >>> from gptools.simulate import population
+    >>> g = population(n_samples=60, n_markers=200, missing=0.1).genotypes
+    >>> bool(np.isnan(impute(g).to_numpy()).any())
+    False
+    """
+    return impute_with_accuracy(g, reference).genotypes
+
+
+@serial_blas()
+def impute_with_accuracy(g: Genotypes, reference: Genotypes | None = None) -> Imputation:
+    """Impute as `impute` does, and estimate how much of each sample is still unknown.
+
+    Parameters
+    ----------
+    g, reference
+        As for `impute`.
+
+    Returns
+    -------
+    Imputation
+    """
+    if reference is not None:
+        g = in_terms_of(g, reference)
+    n_calls, n_markers = calls_by_sample(g), len(g.markers)
+    table = pd.DataFrame({"called": n_calls / max(n_markers, 1), "expected_r2": np.nan, "recovered": 1.0}, g.samples)
+    if (n_calls == n_markers).all():
+        return Imputation(g, table)
+
+    own = np.full(len(g), -1)
+    if reference is None:
+        donors = gather_donors(g, n_calls)
+        own[donors.samples] = np.arange(len(donors))
+    else:
+        donors = gather_donors(reference, calls_by_sample(reference))
+    g = replace(g, fill=None, pool=None)
+    ordered, parts, errors = g.take(markers=donors.order.rows), [], np.zeros((2, len(g)))
+    rungs = np.where((n_calls == 0) | (n_calls == n_markers), -1, Density.rungs(n_calls, n_markers))
+    for rung in np.unique(rungs).tolist():
+        density, members = Density(max(rung, 0)), np.flatnonzero(rungs == rung)
+        stack = fit_stack(donors, density) if rung >= 0 else None
+        for batch in np.array_split(members, -(-len(members) // BATCH)):
+            calls, errors[:, batch] = _impute_batch(ordered.take(samples=batch), own[batch], density, donors, stack)
+            parts.append((batch, calls))
+
+    left, missing = errors
+    with np.errstate(invalid="ignore", divide="ignore"):
+        table["expected_r2"] = np.maximum(1 - left / missing, 0)
+    table["recovered"] = 1 - np.minimum(left, missing) / max(donors.variances.sum(dtype=float), 1e-12)
+    source = _assemble(parts, np.argsort(donors.order.rows), g)
+    return Imputation(Genotypes(source, g.samples, g.markers, g.ploidy, g.notes), table.clip(lower=0))
+
+
+def in_terms_of(g: Genotypes, reference: Genotypes) -> Genotypes:
+    """`g` at the reference's markers, counting its alleles."""
+    if not len(reference):
+        raise InputError("The reference has no samples, so nothing can be imputed from it.")
+    return harmonise(g, reference.markers, reference.ploidy, min_coverage=0).genotypes
+
+
+def _impute_batch(
+    g: Genotypes, own: np.ndarray, density: Density, donors: Donors, stack: Stack | None
+) -> tuple[Calls, np.ndarray]:
+    """The dosages in the donors' order; and each sample's expected squared error, and that of mean imputation."""
+    recipients = Recipients.compare(g, own, density, donors) if stack else None
+
+    def fill(window: tuple[slice, slice]) -> tuple[np.ndarray, np.ndarray]:
+        core, span = window
+        dosages = g.dosages(core)
+        missing = np.isnan(dosages)
+        at_mean = donors.variances[core].astype(float) @ missing
+        if stack is None or recipients is None:
+            return np.where(missing, g.ploidy * donors.means[core, None], dosages), np.array([at_mean, at_mean])
+        left = np.zeros(len(g))
+        for opened in open_window(donors, recipients, span, np.arange(core.start, core.stop), missing):
+            predicted, errors = stack.predict(Evidence.of([opened], stack.settings, donors))
+            dosages[opened.markers - core.start, opened.samples] = g.ploidy * predicted
+            left += np.bincount(opened.samples, errors, len(g))
+        return dosages, np.array([left, at_mean])
+
+    totals = np.zeros((2, len(g)))
+
+    def blocks() -> Iterator[np.ndarray]:
+        for dosages, errors in parallel_map(fill, density.windows(donors)):
+            totals[:] += errors
+            yield dosages
+
+    return spool(blocks(), len(g)), totals
+
+
+def _assemble(parts: list[tuple[np.ndarray, Calls]], rows: np.ndarray, g: Genotypes) -> Calls:
+    """Put the batches' samples and the markers back in the order of `g`."""
+    if len(parts) == 1 and (np.diff(rows) > 0).all():
+        return parts[0][1]
+    columns = np.argsort(np.concatenate([samples for samples, _ in parts]))
+    blocks = g.map_blocks(lambda block: np.hstack([calls[rows[block]] for _, calls in parts]).take(columns, axis=1))
+    return spool(blocks, len(g))

@@ -1,0 +1,185 @@
+"""Two predictions of each wanted call in a window: by regression, and by copying from the nearest donors."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from gptools._numerics.copying import copy_from_donors, nearest
+from gptools._numerics.dosages import transpose
+from gptools.genotypes import Genotypes
+from gptools.imputation import regression
+from gptools.imputation.calls import shares
+from gptools.imputation.donors import Donors
+
+NEAREST = 128
+KINSHIP_CALLS, LOCAL_MARKERS = 512, 96
+LOCAL_WEIGHT = 0.55  # Of the distance within the window, against that over the genome.
+MOST_PANEL_MARKERS = 2048
+ITSELF = 1e4  # The distance that keeps a sample from copying itself.
+SLICE = 256  # Samples whose distances to all donors stay in the cache.
+
+
+@dataclass(frozen=True)
+class Density:
+    """A rung on a ladder of call rates. Samples on one rung share their windows, settings and weights."""
+
+    rung: int
+
+    TOP, RATIO = 0.85, 2.5
+
+    @classmethod
+    def rungs(cls, n_calls: np.ndarray, n_markers: int) -> np.ndarray:
+        rates = np.maximum(n_calls, min(8, n_markers)) / n_markers
+        return np.rint(np.log(cls.TOP / rates) / np.log(cls.RATIO)).astype(int)
+
+    @property
+    def call_rate(self) -> float:
+        return self.TOP / self.RATIO**self.rung
+
+    @property
+    def is_panel(self) -> bool:
+        return self.rung > 1
+
+    def windows(self, donors: Donors) -> list[tuple[slice, slice]]:
+        if not self.is_panel:
+            return donors.order.windows(256, regression.FLANK)
+        reach = round(16 / self.call_rate)
+        return donors.order.windows(min(reach, 2048), min(reach, 16384))
+
+
+@dataclass(frozen=True)
+class Copying:
+    switches: float = 0.06
+    """Between one call and the next."""
+    sharpness: float = 30.0
+    focus: float = 7.0
+    """How strongly near donors are preferred."""
+
+
+@dataclass(frozen=True)
+class Recipients:
+    """Samples of one density, with their markers in the donors' order."""
+
+    g: Genotypes
+    own: np.ndarray
+    """Each sample's position among the donors, or -1."""
+    density: Density
+    distances: np.ndarray
+    """Samples x donors, over the whole genome."""
+
+    @classmethod
+    def compare(cls, g: Genotypes, own: np.ndarray, density: Density, donors: Donors) -> Recipients:
+        """Measure the samples' distances to the donors. A panel's few markers are all used."""
+        stride = 1 if density.is_panel else -(-len(g.markers) // round(KINSHIP_CALLS / density.call_rate))
+        distances = np.zeros((len(g), len(donors)), np.float32)
+        for rows in g.pieces(np.arange(0, len(g.markers), stride)):
+            rows = rows[(g.calls(rows) >= 0).any(axis=1)]
+            values = shares(g, rows) - donors.means[rows, None]
+            left, right = _distance_factors(values, donors.deviations(donors.completed[rows], rows))
+            distances += left @ right
+        distances *= (1 - LOCAL_WEIGHT) / np.maximum(distances.mean(axis=1, keepdims=True), 1e-6)
+        distances[own >= 0, own[own >= 0]] = ITSELF
+        return cls(g, own, density, distances)
+
+
+def _distance_factors(values: np.ndarray, donors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Two matrices whose product is the squared distance of each sample from each donor, over the sample's calls."""
+    called = ~np.isnan(values)
+    known = np.where(called, values, 0)
+    squares, ones = np.einsum("ij,ij->j", known, known), np.ones(donors.shape[1], np.float32)
+    if called.all():
+        left, right = [known, squares, np.ones_like(squares)], [-2 * donors, ones, (donors**2).sum(axis=0)]
+    else:
+        left, right = [known, squares, called], [-2 * donors, ones, donors**2]
+    return np.vstack(left).T, np.vstack(right)
+
+
+@dataclass(frozen=True)
+class Window:
+    """Some samples in one window, with all that does not depend on the settings. A cell is a wanted call."""
+
+    samples: np.ndarray
+    markers: np.ndarray
+    """Each cell's sample among the recipients, and its marker in the donors' order."""
+    regressed: np.ndarray
+    """Each cell's prediction by regression."""
+    values: np.ndarray
+    wanted: np.ndarray
+    donors: np.ndarray
+    chosen: np.ndarray
+    distances: np.ndarray
+    places: np.ndarray
+
+    def copied(self, settings: Copying) -> tuple[np.ndarray, np.ndarray]:
+        """Each cell's mean and variance under the copying model."""
+        priors = np.exp(-np.minimum(settings.focus * self.distances, 20)) * (self.distances < ITSELF / 2)
+        priors /= priors.sum(axis=1, keepdims=True)
+        places = self.places * np.float32(settings.switches)
+        return copy_from_donors(self.values, self.wanted, self.donors, self.chosen, priors, places, settings.sharpness)
+
+
+def open_window(
+    donors: Donors, recipients: Recipients, span: slice, targets: np.ndarray, wanted: np.ndarray
+) -> Iterator[Window]:
+    """Prepare to predict the `wanted` cells (targets x samples) from the calls in `span`."""
+    rows, is_panel = np.arange(span.start, span.stop), recipients.density.is_panel
+    called = np.vstack([recipients.g.calls(piece) >= 0 for piece in recipients.g.pieces(rows)]) if is_panel else None
+    pending = [np.flatnonzero(wanted.any(axis=0))]
+    while pending:
+        if not len(samples := pending.pop()):
+            continue
+        panel = rows if called is None else rows[called[:, samples].any(axis=1)]
+        if len(panel) > MOST_PANEL_MARKERS and len(samples) > 1:
+            pending += np.array_split(samples, 2)
+        else:
+            yield _window(donors, recipients, samples, span, panel, targets, wanted[:, samples])
+
+
+def _window(
+    donors: Donors,
+    recipients: Recipients,
+    samples: np.ndarray,
+    span: slice,
+    panel: np.ndarray,
+    targets: np.ndarray,
+    wanted: np.ndarray,
+) -> Window:
+    rows, own = np.union1d(panel, targets), recipients.own[samples]
+    at_panel, at_targets = np.searchsorted(rows, panel), np.searchsorted(rows, targets)
+    steps, values = donors.completed[rows], shares(recipients.g, rows).take(samples, axis=1)
+    pool, deviations = donors.deviations(steps, rows), values - donors.means[rows, None]
+    if recipients.density.is_panel:
+        regressed = regression.from_panel(pool[at_panel], deviations[at_panel], own, pool[at_targets])
+        left, right = _distance_factors(deviations[at_panel], pool[at_panel])
+    else:
+        core = slice(at_targets[0], at_targets[-1] + 1)
+        completed = regression.from_neighbours(pool, deviations, own, donors.unexplained[rows], core)
+        regressed, stride = completed[at_targets - core.start], -(-len(completed) // LOCAL_MARKERS)
+        left, right = _distance_factors(completed[::stride], pool[core][::stride])
+    chosen, distances = _nearest_donors(left, right, recipients.distances, samples)
+
+    cells = np.zeros((len(samples), len(rows)), bool)
+    cells[:, at_targets] = wanted.T
+    sample, target = np.nonzero(wanted.T)
+    words = transpose(np.pad(steps, ((0, -len(rows) % 4), (0, 0)))).view(np.uint32)
+    places = (donors.order.places[rows] - donors.order.places[span.start] + 1) * recipients.density.call_rate
+    markers = targets[target]
+    regressed = (regressed[target, sample] + donors.means[markers]).clip(0, 1)
+    return Window(
+        samples[sample], markers, regressed, transpose(values), cells, words, chosen, distances, places.astype("f4")
+    )
+
+
+def _nearest_donors(
+    left: np.ndarray, right: np.ndarray, genome: np.ndarray, samples: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each sample's nearest donors, and how much further each is than the very nearest."""
+    left = left * (LOCAL_WEIGHT / np.maximum(left @ right.mean(axis=1), 1e-3))[:, None]
+    parts = []
+    for first in range(0, len(samples), SLICE):
+        distances = left[first : first + SLICE] @ right
+        distances += genome[samples[first : first + SLICE]]
+        parts.append(nearest(distances, min(NEAREST, right.shape[1])))
+    chosen, distances = (np.vstack(part) for part in zip(*parts, strict=True))
+    return chosen, distances - distances.min(axis=1, keepdims=True)
