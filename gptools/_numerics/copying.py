@@ -1,4 +1,4 @@
-"""A sample as a mosaic of other samples' genotypes: the hidden Markov model of Li and Stephens (2003), without phase."""
+"""A sample as a mosaic of other samples' genotypes: the Markov model of Li and Stephens (2003), without phase."""
 
 import numba
 import numpy as np
@@ -10,23 +10,23 @@ _ONE, _LARGEST = np.float32(1), np.float32(1e15)
 
 
 @numba.njit(cache=True, nogil=True)
-def nearest(distances: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """For each row, `count` of its smallest columns and their values: the least of every `count`-th column.
+def nearest(local: np.ndarray, scales: np.ndarray, genome: np.ndarray, columns: np.ndarray, values: np.ndarray) -> None:
+    """Fill each row of `columns` and `values` with the smallest of `scales` x `local` + `genome`.
 
-    That is many times quicker than a partial sort, and seldom loses one of the nearest few.
+    With k places to fill, each takes the least of every k-th column. That is many times quicker than a partial sort,
+    and seldom loses one of the nearest few.
     """
-    columns, values = np.empty((len(distances), count), np.int32), np.empty((len(distances), count), np.float32)
-    for sample in range(len(distances)):
-        best, least = columns[sample], values[sample]
+    count = columns.shape[1]
+    for sample in range(len(local)):
+        best, least, scale = columns[sample], values[sample], scales[sample]
         for slot in range(count):
-            best[slot], least[slot] = slot, distances[sample, slot]
-        for first in range(count, distances.shape[1], count):
-            row = distances[sample, first : first + count]
-            for slot in range(len(row)):
-                closer = row[slot] < least[slot]
-                best[slot] = np.int32(first + slot) if closer else best[slot]
-                least[slot] = row[slot] if closer else least[slot]
-    return columns, values
+            least[slot] = np.inf
+        for first in range(0, local.shape[1], count):
+            near, far = local[sample, first : first + count], genome[sample, first : first + count]
+            for slot in range(len(near)):
+                distance, column, so_far = scale * near[slot] + far[slot], best[slot], least[slot]
+                best[slot] = np.int32(first + slot) if distance < so_far else column
+                least[slot] = distance if distance < so_far else so_far
 
 
 @numba.njit(inline="always")
@@ -98,7 +98,7 @@ def copy_from_donors(
                 called += 1
                 totals[called], where[called] = total, places[marker]
 
-        later, later_total = places[n_markers - 1], _ONE
+        later, later_total = _LARGEST, _ONE
         for marker in range(n_markers - 1, -1, -1):
             is_called = own[marker] >= 0
             called -= is_called
@@ -120,7 +120,7 @@ def copy_from_donors(
                     second += weight * value * value
                 end -= 1
                 mean = first / total
-                means[end], variances[end] = mean / STEPS, max(second / total - mean * mean, 0) / STEPS**2
+                means[end], variances[end] = mean / STEPS, abs(second / total - mean * mean) / STEPS**2
             if is_called:
                 likelihood, total = likelihoods[called + 1], np.float32(0)
                 for donor in range(count):

@@ -29,7 +29,7 @@ def solve_subsets(
                     places[lane, size] = place
                     size += mask[place]
             sizes[lane] = size
-        size = sizes.max()
+        size = int(sizes.max())
         if len(lower) < _start(size + 1):
             lower = np.empty((_start(size + 1), LANES), np.float32)
         for row in range(size + 1):  # The identity pads the smaller systems. The last row is the right-hand side.

@@ -28,7 +28,7 @@ class Donors:
     completed: Calls
     """Markers x donors, in `STEPS`."""
     probes: np.ndarray
-    """The donors whose calls are hidden to tune the method. They had no say in the order."""
+    """The donors whose calls are hidden to tune the method. They had no say in the order or in the others' gaps."""
     counts: np.ndarray
     means: np.ndarray
     variances: np.ndarray
@@ -56,14 +56,15 @@ def gather_donors(reference: Genotypes, n_calls: np.ndarray) -> Donors:
     samples = np.sort(np.random.default_rng(0).permutation(samples)[:MOST_DONORS])
     probes = evenly(len(samples), min(MOST_PROBES, len(samples) // 3))
     reference = replace(reference, fill=None, pool=None)
-    order = linkage_order(reference.take(samples=np.delete(samples, probes)))
+    teachers = np.delete(np.arange(len(samples)), probes)
+    order = linkage_order(reference.take(samples=samples[teachers]))
     counts, means, variances = marker_moments(reference)[:, order.rows]
     called = reference.take(samples=samples, markers=order.rows)
     unexplained = np.ones(len(means), np.float32)
 
     def complete(window: tuple[slice, slice]) -> np.ndarray:
         core, span = window
-        completed, left = _complete(shares(called, span) - means[span, None])
+        completed, left = _complete(shares(called, span) - means[span, None], teachers)
         inner = slice(core.start - span.start, core.stop - span.start)
         unexplained[core] = left[inner]
         return np.rint((completed[inner] + means[core, None]).clip(0, 1) * STEPS).astype(np.uint8)
@@ -72,17 +73,22 @@ def gather_donors(reference: Genotypes, n_calls: np.ndarray) -> Donors:
     return Donors(order, samples, called, completed, probes, counts, means, variances, unexplained)
 
 
-def _complete(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    called, everyone, whole = ~np.isnan(values), np.arange(values.shape[1]), slice(0, len(values))
-    completed = np.where(called, values, 0)
-    total = np.einsum("ij,ij->i", completed, completed)
-    unexplained = np.full(len(values), 0.2, np.float32)
-    if len(everyone) < 3:
-        return completed, np.ones_like(unexplained)
-    for round_ in range(ROUNDS + 1):
-        if round_ and not called.all():
-            completed = regression.from_neighbours(completed, values, everyone, unexplained, whole)
-        if round_ in (0, ROUNDS):
-            residuals = regression.left_out_residuals(completed, unexplained, whole) * called
-            unexplained = np.minimum((np.einsum("ij,ij->i", residuals, residuals) + 1e-3) / (total + 1e-3), 1)
-    return completed, unexplained
+def _complete(values: np.ndarray, teachers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """All donors' values with their gaps filled, and the markers' unexplained shares, from the `teachers` alone."""
+    called, own, whole = ~np.isnan(values), np.full(values.shape[1], -1), slice(0, len(values))
+    own[teachers] = np.arange(len(teachers))
+    completed, counted = np.where(called, values, 0), called.take(teachers, axis=1)
+    if len(teachers) < 3:
+        return completed, np.ones(len(values), np.float32)
+    taught = completed.take(teachers, axis=1)
+    total = np.einsum("ij,ij->i", taught, taught) + 1e-3
+
+    def unexplained_after(guess: np.ndarray) -> np.ndarray:
+        residuals = regression.left_out_residuals(taught, guess, whole) * counted
+        return np.minimum((np.einsum("ij,ij->i", residuals, residuals) + 1e-3) / total, 1)
+
+    unexplained = unexplained_after(np.full(len(values), 0.2, np.float32))
+    for _ in range(0 if called.all() else ROUNDS):
+        completed = regression.from_neighbours(taught, values, own, unexplained, whole)
+        taught = completed.take(teachers, axis=1)
+    return completed, unexplained_after(unexplained)

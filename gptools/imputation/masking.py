@@ -13,6 +13,7 @@ from gptools.imputation.donors import well_called
 from gptools.imputation.method import impute
 
 SCATTERED_SHARE, PANEL_SHARE = 0.1, 0.2
+NEGLIGIBLE_R2 = 0.01
 MOST_CALLS, FEWEST_MARKERS, STRETCHES = 20_000_000, 2048, 8
 
 
@@ -27,7 +28,7 @@ class Masking:
 
     @property
     def beats_mean(self) -> bool:
-        return self.r2 > 0
+        return self.r2 > NEGLIGIBLE_R2
 
 
 def masking_accuracy(g: Genotypes, pattern: Iterable[str] | None = None, *, seed: int = 1) -> Masking:

@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from gptools._numerics.copying import STEPS
 from gptools._util.errors import InputError
 from gptools._util.parallel import parallel_map, serial_blas
 from gptools.genotypes import Calls, Genotypes
 from gptools.genotypes.alleles import harmonise
 from gptools.genotypes.calls import spool
+from gptools.genotypes.imputed import with_imputed
 from gptools.imputation.calls import calls_by_sample
 from gptools.imputation.donors import Donors, gather_donors
 from gptools.imputation.predictors import Density, Recipients, open_window
@@ -96,8 +98,8 @@ def impute_with_accuracy(g: Genotypes, reference: Genotypes | None = None) -> Im
     with np.errstate(invalid="ignore", divide="ignore"):
         table["expected_r2"] = np.maximum(1 - left / missing, 0)
     table["recovered"] = 1 - np.minimum(left, missing) / max(donors.variances.sum(dtype=float), 1e-12)
-    source = _assemble(parts, np.argsort(donors.order.rows), g)
-    return Imputation(Genotypes(source, g.samples, g.markers, g.ploidy, g.notes), table.clip(lower=0))
+    table = table.clip(lower=0).round(6)
+    return Imputation(with_imputed(g, _assemble(parts, donors.order.rows, g), table["recovered"].to_numpy()), table)
 
 
 def in_terms_of(g: Genotypes, reference: Genotypes) -> Genotypes:
@@ -110,37 +112,41 @@ def in_terms_of(g: Genotypes, reference: Genotypes) -> Genotypes:
 def _impute_batch(
     g: Genotypes, own: np.ndarray, density: Density, donors: Donors, stack: Stack | None
 ) -> tuple[Calls, np.ndarray]:
-    """The dosages in the donors' order; and each sample's expected squared error, and that of mean imputation."""
+    """The imputed shares in `STEPS`; and each sample's expected squared error, then that of mean imputation."""
     recipients = Recipients.compare(g, own, density, donors) if stack else None
 
     def fill(window: tuple[slice, slice]) -> tuple[np.ndarray, np.ndarray]:
         core, span = window
-        dosages = g.dosages(core)
-        missing = np.isnan(dosages)
+        missing = ~(g.calls(core) >= 0)
+        steps = np.repeat(np.rint(donors.means[core, None] * STEPS).astype(np.uint8), len(g), axis=1)
         at_mean = donors.variances[core].astype(float) @ missing
         if stack is None or recipients is None:
-            return np.where(missing, g.ploidy * donors.means[core, None], dosages), np.array([at_mean, at_mean])
+            return steps, np.array([at_mean, at_mean])
         left = np.zeros(len(g))
         for opened in open_window(donors, recipients, span, np.arange(core.start, core.stop), missing):
             predicted, errors = stack.predict(Evidence.of([opened], stack.settings, donors))
-            dosages[opened.markers - core.start, opened.samples] = g.ploidy * predicted
+            steps[opened.markers - core.start, opened.samples] = np.rint(predicted * STEPS)
             left += np.bincount(opened.samples, errors, len(g))
-        return dosages, np.array([left, at_mean])
+        return steps, np.array([left, at_mean])
 
     totals = np.zeros((2, len(g)))
 
     def blocks() -> Iterator[np.ndarray]:
-        for dosages, errors in parallel_map(fill, density.windows(donors)):
+        for steps, errors in parallel_map(fill, density.windows(donors)):
             totals[:] += errors
-            yield dosages
+            yield steps
 
     return spool(blocks(), len(g)), totals
 
 
-def _assemble(parts: list[tuple[np.ndarray, Calls]], rows: np.ndarray, g: Genotypes) -> Calls:
-    """Put the batches' samples and the markers back in the order of `g`."""
-    if len(parts) == 1 and (np.diff(rows) > 0).all():
-        return parts[0][1]
-    columns = np.argsort(np.concatenate([samples for samples, _ in parts]))
-    blocks = g.map_blocks(lambda block: np.hstack([calls[rows[block]] for _, calls in parts]).take(columns, axis=1))
-    return spool(blocks, len(g))
+def _assemble(
+    parts: list[tuple[np.ndarray, Calls]], rows: np.ndarray, g: Genotypes
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Blocks of markers and their dosages, with the batches' samples back in the order of `g`."""
+    columns, positions = np.argsort(np.concatenate([samples for samples, _ in parts])), np.arange(len(rows))
+
+    def dosages(block: slice) -> tuple[np.ndarray, np.ndarray]:
+        steps = np.hstack([calls[positions[block]] for _, calls in parts])
+        return rows[block], (steps.take(columns, axis=1) if parts[1:] else steps) * np.float32(g.ploidy / STEPS)
+
+    return g.map_blocks(dosages)

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gptools._numerics.copying import copy_from_donors, nearest
+from gptools._numerics.copying import STEPS, copy_from_donors, nearest
 from gptools._numerics.dosages import transpose
 from gptools.genotypes import Genotypes
 from gptools.imputation import regression
-from gptools.imputation.calls import shares
+from gptools.imputation.calls import evenly, shares
 from gptools.imputation.donors import Donors
 
 NEAREST = 128
@@ -17,6 +17,7 @@ KINSHIP_CALLS, LOCAL_MARKERS = 512, 96
 LOCAL_WEIGHT = 0.55  # Of the distance within the window, against that over the genome.
 MOST_PANEL_MARKERS = 2048
 ITSELF = 1e4  # The distance that keeps a sample from copying itself.
+LEVELS = 12  # Distances count twelfths. Their sums are then exact, and the same in any batch of samples.
 SLICE = 256  # Samples whose distances to all donors stay in the cache.
 
 
@@ -70,29 +71,28 @@ class Recipients:
 
     @classmethod
     def compare(cls, g: Genotypes, own: np.ndarray, density: Density, donors: Donors) -> Recipients:
-        """Measure the samples' distances to the donors. A panel's few markers are all used."""
-        stride = 1 if density.is_panel else -(-len(g.markers) // round(KINSHIP_CALLS / density.call_rate))
+        """Measure the samples' distances to the donors."""
+        n_calls = KINSHIP_CALLS * (4 if density.is_panel else 1)
+        taken = evenly(len(g.markers), round(n_calls / density.call_rate))
         distances = np.zeros((len(g), len(donors)), np.float32)
-        for rows in g.pieces(np.arange(0, len(g.markers), stride)):
+        for rows in g.pieces(taken):
             rows = rows[(g.calls(rows) >= 0).any(axis=1)]
-            values = shares(g, rows) - donors.means[rows, None]
-            left, right = _distance_factors(values, donors.deviations(donors.completed[rows], rows))
+            left, right = _distance_factors(shares(g, rows), donors.completed[rows])
             distances += left @ right
-        distances *= (1 - LOCAL_WEIGHT) / np.maximum(distances.mean(axis=1, keepdims=True), 1e-6)
+        distances *= (1 - LOCAL_WEIGHT) / np.maximum(distances.mean(axis=1, keepdims=True), 1)
         distances[own >= 0, own[own >= 0]] = ITSELF
         return cls(g, own, density, distances)
 
 
-def _distance_factors(values: np.ndarray, donors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _distance_factors(values: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Two matrices whose product is the squared distance of each sample from each donor, over the sample's calls."""
     called = ~np.isnan(values)
-    known = np.where(called, values, 0)
+    known, donors = np.rint(np.fmax(values, 0) * LEVELS), np.rint(steps * np.float32(LEVELS / STEPS))
     squares, ones = np.einsum("ij,ij->j", known, known), np.ones(donors.shape[1], np.float32)
-    if called.all():
-        left, right = [known, squares, np.ones_like(squares)], [-2 * donors, ones, (donors**2).sum(axis=0)]
-    else:
-        left, right = [known, squares, called], [-2 * donors, ones, donors**2]
-    return np.vstack(left).T, np.vstack(right)
+    whole = called.all(axis=1)
+    common = np.einsum("ij,ij->j", donors[whole], donors[whole])
+    left = np.vstack([-2 * known, squares, np.ones_like(squares), called[~whole]])
+    return left.T, np.vstack([donors, ones, common, donors[~whole] ** 2])
 
 
 @dataclass(frozen=True)
@@ -151,12 +151,14 @@ def _window(
     pool, deviations = donors.deviations(steps, rows), values - donors.means[rows, None]
     if recipients.density.is_panel:
         regressed = regression.from_panel(pool[at_panel], deviations[at_panel], own, pool[at_targets])
-        left, right = _distance_factors(deviations[at_panel], pool[at_panel])
+        left, right = _distance_factors(values[at_panel], steps[at_panel])
     else:
         core = slice(at_targets[0], at_targets[-1] + 1)
         completed = regression.from_neighbours(pool, deviations, own, donors.unexplained[rows], core)
         regressed, stride = completed[at_targets - core.start], -(-len(completed) // LOCAL_MARKERS)
-        left, right = _distance_factors(completed[::stride], pool[core][::stride])
+        left, right = _distance_factors(
+            completed[::stride] + donors.means[rows[core][::stride], None], steps[core][::stride]
+        )
     chosen, distances = _nearest_donors(left, right, recipients.distances, samples)
 
     cells = np.zeros((len(samples), len(rows)), bool)
@@ -175,11 +177,13 @@ def _nearest_donors(
     left: np.ndarray, right: np.ndarray, genome: np.ndarray, samples: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each sample's nearest donors, and how much further each is than the very nearest."""
-    left = left * (LOCAL_WEIGHT / np.maximum(left @ right.mean(axis=1), 1e-3))[:, None]
-    parts = []
+    mean = left.astype(float) @ right.sum(axis=1, dtype=float) / right.shape[1]
+    scales, shape = (
+        (LOCAL_WEIGHT / np.maximum(mean, 1)).astype(np.float32),
+        (len(samples), min(NEAREST, right.shape[1])),
+    )
+    chosen, distances = np.zeros(shape, np.int32), np.empty(shape, np.float32)
     for first in range(0, len(samples), SLICE):
-        distances = left[first : first + SLICE] @ right
-        distances += genome[samples[first : first + SLICE]]
-        parts.append(nearest(distances, min(NEAREST, right.shape[1])))
-    chosen, distances = (np.vstack(part) for part in zip(*parts, strict=True))
+        part = slice(first, first + SLICE)
+        nearest(left[part] @ right, scales[part], genome[samples[part]], chosen[part], distances[part])
     return chosen, distances - distances.min(axis=1, keepdims=True)

@@ -2,6 +2,7 @@
 
 Arrays are markers x samples, as deviations from the markers' means, with NaN where not called. `own` gives each
 sample's column among the donors, or -1. A sample is taken out of the covariances that predict it.
+Products over samples are taken in double precision and then rounded, so that how BLAS cuts a batch leaves no trace.
 """
 
 import numpy as np
@@ -25,7 +26,7 @@ def from_neighbours(
         known = _with_intercept(values[span])
         missing = np.isnan(known)
         known[missing] = 0
-        pull, update = known @ precision, _leave_out(design, precision, own)
+        pull, update = _product(known, precision), _leave_out(design, precision, own)
         pull += update * np.einsum("ij,ij->i", update, known)[:, None]
         known -= _solve(precision, update, 1, missing, pull)
         completed[core.start - targets.start : core.stop - targets.start] = known[:, inner].T
@@ -35,7 +36,7 @@ def from_neighbours(
 def from_panel(donors: np.ndarray, values: np.ndarray, own: np.ndarray, donors_at_targets: np.ndarray) -> np.ndarray:
     """Predict other markers for samples that have few calls. The unknowns are the weights of those few."""
     design, known = _with_intercept(donors), _with_intercept(values)
-    products = design.T @ design
+    products = _product(design.T, design)
     called, is_donor = ~np.isnan(known), own >= 0
     # A ridge that follows each marker's own variance does not depend on which markers the other samples have.
     markers = np.arange(len(donors))
@@ -43,11 +44,11 @@ def from_panel(donors: np.ndarray, values: np.ndarray, own: np.ndarray, donors_a
     update = design[own] * is_donor[:, None]
     weights = _solve(products, update, -1, called, known)
     itself = donors_at_targets[:, own] * np.einsum("ij,ij->i", update, weights)
-    return np.linalg.multi_dot([donors_at_targets, design, weights.T]) - itself
+    return _product(donors_at_targets, design, weights.T) - itself
 
 
 def left_out_residuals(donors: np.ndarray, unexplained: np.ndarray, targets: slice) -> np.ndarray:
-    """What is left of each donor's value at the `targets`, once predicted from its other markers by the other donors."""
+    """What is left of each donor's value at the `targets`, once the other donors predict it from its markers."""
     residuals = []
     for _, span, inner in _windows(targets, len(donors)):
         design = _with_intercept(donors[span])
@@ -63,6 +64,10 @@ def _windows(targets: slice, n_markers: int) -> list[tuple[slice, slice, slice]]
     cores = [core for core, _ in windows(targets, CORE, 0)]
     spans = [slice(max(0, core.start - FLANK), min(n_markers, core.stop + FLANK)) for core in cores]
     return [(c, s, slice(c.start - s.start, c.stop - s.start)) for c, s in zip(cores, spans, strict=True)]
+
+
+def _product(*matrices: np.ndarray) -> np.ndarray:
+    return np.linalg.multi_dot([matrix.astype(float) for matrix in matrices]).astype(np.float32, order="C")
 
 
 def _with_intercept(values: np.ndarray) -> np.ndarray:

@@ -12,7 +12,11 @@ from gptools.imputation.predictors import Copying, Density, Recipients, Window, 
 
 PROBED_MARKERS, MOST_TARGETS = 2048, 256
 FEWEST_CELLS = 50
-CHOICES = {"switches": (0.004, 0.015, 0.06, 0.2, 0.6), "sharpness": (3.0, 10.0, 30.0, 100.0), "focus": (3.0, 7.0, 14.0)}
+CHOICES = {
+    "switches": (0.004, 0.015, 0.06, 0.2, 0.6, 2.0),
+    "sharpness": (1.0, 3.0, 10.0, 30.0, 100.0),
+    "focus": (3.0, 7.0, 14.0, 28.0),
+}
 
 
 @dataclass(frozen=True)
@@ -69,9 +73,17 @@ class Stack:
 
     def predict(self, evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
         """Each cell's share of alt alleles, and its expected squared error."""
-        predicted = (evidence.mean + self.weights @ evidence.terms()).clip(0, 1)
+        predicted = (evidence.mean + _weigh(self.weights, evidence.terms())).clip(0, 1)
         predicted = np.where(evidence.variance > 0, predicted, evidence.mean)
-        return predicted, self.error_weights @ evidence.error_terms(predicted)
+        return predicted, _weigh(self.error_weights, evidence.error_terms(predicted))
+
+
+def _weigh(weights: np.ndarray, terms: np.ndarray) -> np.ndarray:
+    """Unlike in a matrix product, a cell's rounding does not depend on its place among the others."""
+    total = np.zeros(terms.shape[1], np.float32)
+    for weight, term in zip(weights, terms, strict=True):
+        total += weight * term
+    return total
 
 
 def fit_stack(donors: Donors, density: Density) -> Stack | None:
@@ -80,14 +92,16 @@ def fit_stack(donors: Donors, density: Density) -> Stack | None:
     if len(truth) < FEWEST_CELLS:
         return None
     markers = np.concatenate([window.markers for window in windows])
-    counts = donors.counts[markers]
-    others_mean = (counts * donors.means[markers] - truth) / np.maximum(counts - 1, 1)
+    counts, means = donors.counts[markers], donors.means[markers]
+    others_mean = (counts * means - truth) / (counts - 1)
+    others_variance = (counts * donors.variances[markers] - (truth - means) * (truth - others_mean)) / (counts - 1)
+    others = {"mean": others_mean, "variance": np.where(others_variance > 1e-6, others_variance, 0)}
     target = truth - others_mean
     tried: dict[Copying, tuple[float, np.ndarray, Evidence]] = {}
 
     def error(settings: Copying) -> float:
         if settings not in tried:
-            evidence = replace(Evidence.of(windows, settings, donors), mean=others_mean)
+            evidence = replace(Evidence.of(windows, settings, donors), **others)
             tried[settings] = *_regress(evidence.terms(), target), evidence
         return tried[settings][0]
 
@@ -126,12 +140,15 @@ def _probe(donors: Donors, density: Density) -> tuple[list[Window], np.ndarray]:
     own = donors.probes
     g, rng = donors.called.take(samples=own), np.random.default_rng(density.rung)
     kept = min(Density.TOP, density.call_rate / max(calls_by_sample(g).mean() / len(g.markers), 1e-9))
-    if density.is_panel:  # A few evenly spaced panels, so that no one choice of markers decides.
-        stride = max(2, round(1 / kept))
-        patterns = np.arange(stride)[:, None] != np.arange(len(g)) % 4 * stride // 4
+    if density.is_panel:  # Four evenly spaced panels that span the rung, so that no one choice of markers decides.
+        strides = np.maximum(2, np.rint(Density.RATIO ** np.linspace(-0.4, 0.4, 4) / kept)).astype(int)
+        on_panels = sum(
+            (np.arange(len(g.markers)) % stride == stride // 2) << bit for bit, stride in enumerate(strides)
+        )
+        thinned = hide(g, np.arange(16)[:, None] >> np.arange(len(g)) % 4 & 1 == 0, np.asarray(on_panels))
     else:
-        patterns = rng.random((1009, len(g))) > kept
-    recipients = Recipients.compare(hide(g, patterns), own, density, donors)
+        thinned = hide(g, rng.random((1009, len(g))) > kept)
+    recipients = Recipients.compare(thinned, own, density, donors)
 
     def probe(window: tuple[slice, slice]) -> list[tuple[Window, np.ndarray]]:
         core, span = window
