@@ -2,7 +2,7 @@
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
@@ -23,14 +23,27 @@ app = typer.Typer(
 )
 
 StudyFile = Annotated[Path, typer.Argument(metavar="STUDY.yaml", help="The study file.")]
+TableFile = Annotated[Path, typer.Option("--output", "-o", help="The table to write: .tsv, .csv or .xlsx.")]
+MapFile = Annotated[Path | None, typer.Option(help="Marker positions, for a matrix that has none.")]
+Coding = Annotated[str | None, typer.Option(help="0/1/2, -1/0/1 or dart, where a matrix leaves it open.")]
+MinCoverage = Annotated[float, typer.Option(min=0, max=1, help="The share of the model's markers needed.")]
+Ploidy = Annotated[int | None, typer.Option(help="Scale calls of a lower ploidy up to this one.")]
+TrustCoding = Annotated[bool, typer.Option("--trust-coding", help="Take unknown alleles to be as in training.")]
+
+
+def _with_flags(message: str, names: Iterable[str]) -> str:
+    """Call a method's arguments by their flags."""
+    for name in names:
+        message = message.replace(f"`{name}`", f"`--{name.replace('_', '-')}`")
+    return message
 
 
 @contextmanager
-def _plain_errors() -> Iterator[None]:
+def _plain_errors(flags: Iterable[str] = ()) -> Iterator[None]:
     try:
         yield
     except (InputError, OSError) as error:
-        typer.echo(f"Error: {error}", err=True)
+        typer.echo(f"Error: {_with_flags(str(error), flags)}", err=True)
         raise typer.Exit(1) from None
     except KeyboardInterrupt:
         typer.echo("Interrupted. What was finished is kept.", err=True)
@@ -127,14 +140,12 @@ def init(
 def predict(
     model: Annotated[Path, typer.Argument(metavar="MODEL_DIR", help="A model folder.")],
     genotypes: Annotated[list[Path], typer.Argument(help="The lines to score, in any supported format.")],
-    output: Annotated[Path, typer.Option("--output", "-o", help="The table to write: .tsv, .csv or .xlsx.")],
-    map: Annotated[Path | None, typer.Option(help="Marker positions, for a matrix that has none.")] = None,
-    coding: Annotated[str | None, typer.Option(help="0/1/2, -1/0/1 or dart, where a matrix leaves it open.")] = None,
-    min_coverage: Annotated[float, typer.Option(min=0, max=1, help="The share of the model's markers needed.")] = 0.5,
-    ploidy: Annotated[int | None, typer.Option(help="Scale calls of a lower ploidy up to this one.")] = None,
-    trust_coding: Annotated[
-        bool, typer.Option("--trust-coding", help="Take unknown alleles to be as in training.")
-    ] = False,
+    output: TableFile,
+    map: MapFile = None,
+    coding: Coding = None,
+    min_coverage: MinCoverage = 0.5,
+    ploidy: Ploidy = None,
+    trust_coding: TrustCoding = False,
     records: Annotated[Path | None, typer.Option(help="The lines' new records, to show how the model did.")] = None,
     trait: Annotated[str | None, typer.Option(help="Their column; by default the model's trait.")] = None,
     environment: Annotated[list[str] | None, typer.Option(help="A column that names trials; may be repeated.")] = None,
@@ -177,6 +188,46 @@ def predict(
         if realised:
             typer.echo("\n".join(["", *notes, realised.describe()]))
             typer.echo("Wrote {} and {}".format(*scoring.realised_paths(output)))
+
+
+@app.command()
+def crosses(
+    model: Annotated[Path, typer.Argument(metavar="MODEL_DIR", help="A model folder.")],
+    genotypes: Annotated[list[Path], typer.Argument(help="The candidates, in any supported format.")],
+    output: TableFile,
+    n_crosses: Annotated[int | None, typer.Option(help="10, or fewer among few lines.")] = None,
+    inbreeding_rate: Annotated[float | None, typer.Option(help="The share of diversity to lose at most; 0.1.")] = None,
+    progeny: Annotated[str | None, typer.Option(help="dh, ril or outbred; by default as the lines suggest.")] = None,
+    selected_share: Annotated[float, typer.Option(help="The share of a cross's progeny that will be kept.")] = 0.1,
+    cm_per_mb: Annotated[float, typer.Option(help="Recombination, where the model's map has no cM.")] = 1,
+    phases: Annotated[str, typer.Option(help="Heterozygous parents' phases follow ld, or are equal.")] = "ld",
+    max_uses: Annotated[int | None, typer.Option(help="The most crosses of one parent.")] = None,
+    available: Annotated[Path | None, typer.Option(help="A list of the lines that can be parents.")] = None,
+    females: Annotated[Path | None, typer.Option(help="A list of the females, or of the first pool.")] = None,
+    males: Annotated[Path | None, typer.Option(help="A list of the males, or of the second pool.")] = None,
+    forced: Annotated[Path | None, typer.Option(help="A table of crosses to make.")] = None,
+    forbidden: Annotated[Path | None, typer.Option(help="A table of crosses not to make.")] = None,
+    further: Annotated[list[Path] | None, typer.Option("--and", help="A further model, for an index.")] = None,
+    weight: Annotated[list[float] | None, typer.Option(help="For an index: each model's, per genetic SD.")] = None,
+    map: MapFile = None,
+    coding: Coding = None,
+    min_coverage: MinCoverage = 0.5,
+    ploidy: Ploidy = None,
+    trust_coding: TrustCoding = False,
+) -> None:
+    """Plan crosses among the lines of a file, with saved models."""
+    given = dict(locals())
+    from gptools.study.config.parameters import Crosses
+    from gptools.study.output import crossing
+
+    settings = Crosses.model_construct(**{name: given[name] for name in Crosses.model_fields})
+    reading = {name: given[name] for name in ("map", "coding", "ploidy", "min_coverage", "trust_coding")}
+    with _plain_errors(flags=given):
+        crossing.check_plan_replaceable(output)
+        plan, notes = crossing.plan_from_models([model, *(further or [])], weight or [], genotypes, settings, **reading)
+        crossing.write_plan(plan, output)
+        typer.echo(_with_flags("\n".join(notes), given))
+        typer.echo(f"Wrote {output}")
 
 
 @app.command()

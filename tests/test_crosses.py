@@ -168,7 +168,7 @@ def test_every_rule_holds_among_a_shortlist():
     optimum, mean = crosses.optimal_contributions(merit, mating), crosses.midparent(merit)
     few = crosses.shortlist(optimum, mating, 30)
     among_few, among_all = (crosses.best_crosses(mean.loc[some, some], mating) for some in (few, optimum.index))
-    assert len(few) <= 40 and crosses.parent_uses(among_few).to_dict() == crosses.parent_uses(among_all).to_dict()
+    assert len(few) <= 45 and crosses.parent_uses(among_few).to_dict() == crosses.parent_uses(among_all).to_dict()
 
 
 def test_lower_is_better_mirrors_the_plan():

@@ -4,6 +4,7 @@ from gptools.crosses.contributions import frontier, optimal_contributions, short
 from gptools.crosses.diversity import BestLines, best_lines, coancestry
 from gptools.crosses.linkage import GeneticMap, genetic_map
 from gptools.crosses.plan import (
+    against_truncation,
     assumptions,
     cross_table,
     midparent,
@@ -21,6 +22,7 @@ __all__ = [
     "ImpossiblePlan",
     "Mating",
     "Rules",
+    "against_truncation",
     "assumptions",
     "best_crosses",
     "best_lines",

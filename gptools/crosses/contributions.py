@@ -28,11 +28,11 @@ def optimal_contributions(merit: pd.Series, mating: Mating) -> pd.DataFrame:
     Returns
     -------
     pandas.DataFrame
-        By candidate, most wanted first: `contribution`, and `net_merit`, which is its merit less the price of its
-        coancestry with the parents, in standard deviations of merit. That is below 0 for those left out.
+        By candidate, most wanted first: `merit`, `contribution`, and `net_merit`, which is its merit less the price of
+        its coancestry with the parents, in standard deviations of merit. That is below 0 for those left out.
     """
     contribution, net_merit = _Programme(merit, mating).solve(mating.limit)
-    table = pd.DataFrame({"contribution": contribution, "net_merit": net_merit}, mating.candidates)
+    table = pd.DataFrame({"merit": merit, "contribution": contribution, "net_merit": net_merit}, mating.candidates)
     return table.sort_values(["contribution", "net_merit"], ascending=False, kind="stable")
 
 
@@ -44,7 +44,7 @@ def shortlist(optimum: pd.DataFrame, mating: Mating, count: int = MOST_PARENTS) 
     optimum
         From `optimal_contributions`.
     mating
-        The parents of its most diverse plan are added, so that the limit can always be met.
+        The parents of its most diverse plan are added, so that the limit can always be met, and those of truncation.
     count
         How many to take from the top of `optimum`.
 
@@ -54,7 +54,8 @@ def shortlist(optimum: pd.DataFrame, mating: Mating, count: int = MOST_PARENTS) 
         Most wanted first.
     """
     wanted = np.arange(len(optimum)) < max(count, 2 * mating.most_diverse.size)
-    return optimum.index[wanted | optimum.index.isin(mating.candidates[mating.most_diverse.ravel()])]
+    added = [*mating.candidates[mating.most_diverse.ravel()], *truncation(optimum["merit"], mating).index]
+    return optimum.index[wanted | optimum.index.isin(added)]
 
 
 def truncation(merit: pd.Series, mating: Mating) -> pd.Series:

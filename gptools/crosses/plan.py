@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from gptools._util.errors import InputError
-from gptools.crosses.contributions import optimal_contributions, shortlist
+from gptools.crosses.contributions import optimal_contributions, shortlist, truncation
 from gptools.crosses.diversity import best_lines, coancestry
 from gptools.crosses.linkage import GeneticMap, genetic_map
 from gptools.crosses.progeny import PROGENY, by_marker, ld_coupling, progeny_sd, usual_progeny
@@ -133,6 +133,24 @@ def cross_table(pairs: pd.DataFrame, mating: Mating, **matrices: pd.DataFrame) -
     return pairs.assign(
         **{name: cells(matrix) for name, matrix in matrices.items()}, inbreeding=cells(mating.coancestry)
     )
+
+
+def against_truncation(plan: pd.DataFrame, merit: pd.Series, usefulness: pd.DataFrame, mating: Mating) -> pd.DataFrame:
+    """Compare a plan with crossing the best lines at random. In `merit` and `usefulness`, higher is better.
+
+    Returns
+    -------
+    pandas.DataFrame
+        For each: the `loss` of diversity, and the `gain` of the parents and `progeny_gain` of the selected progeny
+        over the candidates' mean.
+    """
+    best, average = truncation(merit, mating), merit[mating.candidates].mean()
+    among_best = top_crosses(usefulness.loc[best.index, best.index], mating, len(best) ** 2)
+    rows = {}
+    for name, uses, pairs in ("The plan", parent_uses(plan), plan), ("Truncation", best, among_best):
+        useful = cross_table(pairs, mating, usefulness=usefulness)["usefulness"].mean()
+        rows[name] = mating.loss(uses), np.average(merit[uses.index], weights=uses) - average, useful - average
+    return pd.DataFrame(rows, ["loss", "gain", "progeny_gain"]).T
 
 
 def assumptions(

@@ -89,7 +89,7 @@ def platforms(files: Mapping[str, Genotypes]) -> dict[str, Genotypes]:
             group.append(name)
         else:
             groups.append([name])
-    return {group[0]: _stacked([files[name] for name in group]) for group in groups}
+    return {group[0]: stacked([files[name] for name in group]) for group in groups}
 
 
 def _spans(markers: pd.DataFrame) -> dict[str, tuple[int, int]]:
@@ -109,7 +109,7 @@ def _share_markers(one: Genotypes, other: Genotypes) -> bool:
     return bool(np.square(np.vecdot(ours, theirs)).sum() >= 0.3 * np.vecdot(ours, ours) @ np.vecdot(theirs, theirs))
 
 
-def _stacked(parts: Sequence[Genotypes]) -> Genotypes:
+def stacked(parts: Sequence[Genotypes]) -> Genotypes:
     if len(parts) == 1:
         return parts[0]
     samples, starts = parts[0].samples, accumulate((len(part.markers) for part in parts), initial=0)

@@ -1,6 +1,7 @@
 """Tables in, figures out. Nothing here computes a statistic."""
 
 from gptools.plots.accuracy import accuracy_grid, accuracy_intervals, observed_against_predicted
+from gptools.plots.crosses import crossing_plan, relationships
 from gptools.plots.data import quality, structure, trait
 from gptools.plots.decisions import ranked_lines, size_curve, training_size
 from gptools.plots.fitting import learning_curves, search_progress, selection_path, shap_panels
@@ -12,6 +13,7 @@ __all__ = [
     "accuracy_grid",
     "accuracy_intervals",
     "accuracy_table",
+    "crossing_plan",
     "exclusions",
     "first_rows",
     "genome_tracks",
@@ -23,6 +25,7 @@ __all__ = [
     "qq",
     "quality",
     "ranked_lines",
+    "relationships",
     "search_progress",
     "selection_path",
     "shap_panels",

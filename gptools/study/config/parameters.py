@@ -140,6 +140,27 @@ class Merit(Section):
     selected_share: float = setting(0.1, "The share of lines selected, for the expected response.", gt=0, lt=1)
 
 
+class Crosses(Section):
+    n_crosses: int | None = setting(None, "Crosses in the plan; 10, or fewer among few lines.", ge=1, le=1000)
+    inbreeding_rate: Share | None = setting(
+        None, "The share of the diversity that may be lost; 0.1, or else the least that is possible."
+    )
+    progeny: Literal["dh", "ril", "outbred"] | None = setting(
+        None, "dh, ril or outbred; by default dh (doubled haploids) if the lines are inbred."
+    )
+    selected_share: float = setting(0.1, "The share of a cross's progeny that will be kept.", gt=0, le=1)
+    cm_per_mb: float = setting(1, "Recombination, where the map has no centimorgans.", gt=0)
+    phases: Literal["ld", "equal"] = setting(
+        "ld", "A heterozygous parent's unknown phases follow the lines' LD (ld), or are all equally likely (equal)."
+    )
+    max_uses: Count | None = setting(None, "The most crosses of one parent.")
+    available: StudyPath | None = setting(None, "A list of the lines that can be parents; all by default.")
+    females: StudyPath | None = setting(None, "A list of the females, or of the first pool; else all but the males.")
+    males: StudyPath | None = setting(None, "A list of the males, or of the second pool; else all but the females.")
+    forced: StudyPath | None = setting(None, "A table of crosses to make, with a column for each parent.")
+    forbidden: StudyPath | None = setting(None, "A table of crosses not to make.")
+
+
 class Formulas(Section):
     growth: float = setting(2, "The forecast is for this many times the present training set.", ge=1, le=100)
     ne: float = setting(100, "The effective population size, for Goddard's formula of 2009.", ge=1)
@@ -224,6 +245,7 @@ class Parameters(Section):
     predict: Predict = setting({}, "How good are the unphenotyped lines?")
     hybrids: Hybrids = setting({}, "Which hybrids should I test?")
     merit: Merit = setting({}, "Which lines are best over several traits?")
+    crosses: Crosses = setting({}, "Which crosses should I make?")
     formulas: Formulas = setting({}, "What accuracy can a design reach?")
     cluster: Cluster = setting({}, "Where do the notebooks run? On this machine by default.")
 

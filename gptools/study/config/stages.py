@@ -98,6 +98,14 @@ STAGES = {
             "Combining abilities are for quantitative traits.",
             asked_by="hybrid_parents",
         ),
+        StageSpec(
+            "crosses",
+            "10_crosses.ipynb",
+            "Crosses",
+            "crosses",
+            ("preprocess", "predict"),
+            "Crosses are planned from breeding values and marker effects, which a trait with classes does not have.",
+        ),
     ]
 }
 

@@ -54,6 +54,8 @@ class Study:
         sharing = self.parameters.panel.traits
         if spec.name == "panel" and trait in sharing[1:]:
             return f'This trait shares the panel of "{sharing[0]}".'
+        if spec.name == "crosses" and (ploidy := self.genotypes.ploidy) > 1 and ploidy % 2:
+            return f"Lines of ploidy {ploidy} have no regular meiosis, so their crosses cannot be predicted."
         return spec.not_for_classes if self.records.kind(trait) != "quantitative" else None
 
     @cached_property

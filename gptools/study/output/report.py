@@ -27,7 +27,18 @@ from gptools.study.output.scoring import across_traits, candidates, candidates_a
 
 JOINED_TABLES = ("metrics", "held_out")
 # A reader meets decisions before the diagnostics behind them.
-READING_ORDER = ("hybrids", "predict", "compare", "panel", "select", "regions", "gwas", "formulas", "preprocess")
+READING_ORDER = (
+    "hybrids",
+    "predict",
+    "crosses",
+    "compare",
+    "panel",
+    "select",
+    "regions",
+    "gwas",
+    "formulas",
+    "preprocess",
+)
 BANNER = b'<p class="failure" id="out-of-date">%b</p>\n'
 CHANGED = "Out of date: these results are incomplete, or their files, parameters or software changed. Run it again."
 LEFT_OUT = "Out of date: this trait is no longer among the study's `traits`, so runs do not update its results."

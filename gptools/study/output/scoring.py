@@ -61,13 +61,13 @@ def realised_paths(output: Path) -> list[Path]:
     return [_beside(output, "metrics"), _beside(output, "observed")]
 
 
-def _shelf(output: Path) -> Shelf:
+def shelf_beside(output: Path) -> Shelf:
     return Shelf(output.parent, output.with_name(f".{output.stem}.gptools.json"))
 
 
 def check_replaceable(output: Path, *, with_records: bool = False) -> None:
     """Refuse to write over predictions that were edited, or over any other file."""
-    shelf = _shelf(output)
+    shelf = shelf_beside(output)
     layouts = [
         (["sample", "prediction"], "called"),
         (["marker"], "action"),
@@ -96,7 +96,7 @@ def write_predictions(predictions: Predictions, output: Path, realised: Realised
     with tempfile.TemporaryDirectory() as scratch:
         for name, table in tables.items():
             write_table(table, Path(scratch, name))
-        return _shelf(output).change({name: Path(scratch, name) for name in tables})
+        return shelf_beside(output).change({name: Path(scratch, name) for name in tables})
 
 
 def across_traits(

@@ -12,6 +12,7 @@ from gptools._util.numbers import number
 from gptools.genotypes import chromosome_order
 from gptools.study.config.stages import STAGES, StageSpec
 from gptools.study.inputs.markers import imported_gwas, listed_markers, study_genes
+from gptools.study.inputs.parents import crossing_rules
 from gptools.study.inputs.phenotypes import training_lines, trait_phenotypes
 from gptools.study.inputs.study import Study
 from gptools.study.output.findings.data import linking, study_doubts, trait_doubts
@@ -52,6 +53,8 @@ def check_stage_files(study: Study, trait: str, specs: Iterable[StageSpec]) -> l
         listed_markers(p.panel.exclude, trait, study, markers.index)
         if len(listed_markers(p.panel.include, trait, study, markers.index)) > p.panel.size:
             raise InputError(f"`panel.include` lists more markers than the panel's {p.panel.size}.")
+    if "crosses" in names and p.crosses.model_fields_set:
+        notes += crossing_rules(p.crosses, study.genotypes.samples, trait=trait)[1]
     return notes
 
 

@@ -8,8 +8,9 @@ import psutil
 
 from gptools._util.cached import cached
 from gptools._util.errors import InputError
+from gptools.io import read_names
 from gptools.mixed.spectrum import MOST_CALLS
-from gptools.study.config.stages import StageSpec, with_needs
+from gptools.study.config.stages import StageSpec, for_trait, with_needs
 from gptools.study.inputs.study import Study
 
 GB = 1e9
@@ -113,6 +114,9 @@ def _parts(study: Study, n: int, stage: str, cores: int) -> dict[str, float]:
         + max(4 * n**2, fits * square * {"formulas": 2.5, "select": 2}.get(stage, 1.3))
         + 2e4 * n * cores,
     }
+    if stage == "crosses":  # The coancestry of every genotyped line, and which pairs are allowed
+        del parts["Study fewer lines"]
+        parts["List the candidates in `crosses.available`"] = 12 * _n_candidates(study) ** 2 + 2e4 * n * cores
     if models & KERNEL_MODELS or stage == "panel":
         squares = (
             (p.folds + 1) * 2 + 7 * fits if stage == "compare" else p.folds + 1 + 4 * fits if stage == "panel" else 9
@@ -132,3 +136,10 @@ def _parts(study: Study, n: int, stage: str, cores: int) -> dict[str, float]:
         advice = f"Lower `max_markers`, or leave trees and networks out of `{section}.models`"
         parts[advice] = networks * NETWORKS + cores * inputs * (16 * fold + networks * 10_000)
     return parts
+
+
+def _n_candidates(study: Study) -> int:
+    with suppress(InputError):  # A faulty list fails its own stage.
+        if listed := study.parameters.crosses.available:
+            return len(read_names(for_trait(listed, study.records.traits[0]), study.genotypes.samples)[0])
+    return len(study.genotypes)
