@@ -35,7 +35,7 @@ def test_a_list_of_crosses_is_read_as_users_write_it(tmp_path, text):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("007,2\n3,\n", "row 2 names only one"), ("a,b\nc,d\n", "lists no cross"), ("1,007,3\n2,x,1\n", "more than two")],
+    [("007,2\n3,\n", "3. names only one"), ("a,b\nc,d\n", "lists no cross"), ("1,007,3\n2,x,1\n", "more than two")],
 )
 def test_an_unclear_list_of_crosses_is_refused(tmp_path, text, message):
     (tmp_path / "pairs.csv").write_text(text)

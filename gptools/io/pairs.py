@@ -1,5 +1,6 @@
 """Read a list of crosses."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -7,8 +8,9 @@ import pandas as pd
 
 from gptools._util.errors import InputError
 from gptools.io import text
-from gptools.io.tables import read_table
+from gptools.io.samples import list_layouts
 
+MOST_COLUMNS = 100
 _FIRST = ["parent1", "p1", "female", "femaleparent", "mother", "dam", "seedparent", "parenta", "line1", "id1", "v1"]
 _SECOND = ["parent2", "p2", "male", "maleparent", "father", "sire", "pollenparent", "parentb", "line2", "id2", "v2"]
 _BETWEEN = r"\s+[xX]\s+|\s*[\u00d7/*]\s*"
@@ -29,30 +31,38 @@ def read_pairs(path: Path, known: Iterable[str]) -> list[tuple[str, str]]:
     list of tuple
         In the file's order.
     """
-    names, table = set(known), read_table(path, header=False)
+    names, layouts = set(known), list_layouts(path)
+    layouts += [[[part for cell in row for part in re.split(_BETWEEN, cell)] for row in rows] for rows in layouts[:3]]
+    rows = max(layouts, key=lambda rows: sum(cell in names for row in rows for cell in row))
+    table = pd.DataFrame([dict(enumerate(row[:MOST_COLUMNS])) for row in rows if any(row)], dtype="str").fillna("")
+    pairs = _headed(table, names)
+    if pairs is None:
+        counts = table.isin(names).sum().sort_values(ascending=False, kind="stable")
+        if len(counts) < 2 or not counts.any():
+            raise InputError(f"{path} lists no cross of these lines. Write one a row, with a column for each parent.")
+        if len(counts) > 2 and counts.iloc[1] == counts.iloc[2]:
+            raise InputError(f"{path} has more than two columns. Head those of the parents parent1 and parent2.")
+        pairs = table[sorted(counts.index[:2])]
+    found: list[tuple[str, str]] = []
+    for one, other in pairs.to_numpy():
+        if not names & {one, other} and (one.startswith("#") or (not found and _is_heading(one, other))):
+            continue
+        if bool(one) != bool(other):
+            raise InputError(f'{path}: the row of "{one or other}" names only one parent. Add the other, or remove it.')
+        found += [(one, other)] * bool(one)
+    return found
+
+
+def _headed(table: pd.DataFrame, names: set[str]) -> pd.DataFrame | None:
+    """The two columns below the parents' usual headings."""
     for row, cells in table.head(text.HEAD_LINES).iterrows():
         headings = [text.find_column(cells, words) for words in (_FIRST, _SECOND)]
         if all(headings) and not names.issuperset(headings):
-            return _filled(path, table.loc[row:, [cells.eq(heading).idxmax() for heading in headings]].iloc[1:])
-    counts = table.isin(names).sum()
-    if (counts > 0).sum() > 2 and counts.nlargest(3).iloc[1:].nunique() == 1:
-        raise InputError(f"{path} has names in more than two columns. Head the parents' parent1 and parent2.")
-    if (counts > 0).sum() >= 2:
-        pairs = table.loc[:, counts.index.isin(counts.nlargest(2).index)]
-    elif counts.any() and table.shape[1] == 2:
-        pairs = table
-    else:
-        written = (cells.str.split(_BETWEEN, n=1, expand=True, regex=True).fillna("") for _, cells in table.items())
-        pairs = max(written, key=lambda split: split.isin(names).sum().sum() * (split.shape[1] == 2))
-    if pairs.shape[1] != 2 or not pairs.isin(names).any(axis=None):
-        raise InputError(f"{path} lists no cross of these lines. Write one on each row, with a column for each parent.")
-    is_heading = not pairs.iloc[0].isin(names).any() and (
-        pairs.iloc[0, 1] == "" or all(text.word(cell).startswith(("parent", "line")) for cell in pairs.iloc[0])
+            return table.loc[row:, [cells.eq(heading).idxmax() for heading in headings]].iloc[1:]
+    return None
+
+
+def _is_heading(one: str, other: str) -> bool:
+    return not other or all(
+        re.fullmatch(r"(parent|line|id|name|sample)[12ab]?", text.word(cell)) for cell in (one, other)
     )
-    return _filled(path, pairs.iloc[int(is_heading) :])
-
-
-def _filled(path: Path, pairs: pd.DataFrame) -> list[tuple[str, str]]:
-    if (half := pairs.eq("").sum(axis=1) == 1).any():
-        raise InputError(f"{path}, row {half.idxmax()} names only one parent. Add the other, or remove the row.")
-    return [(one, other) for one, other in pairs.to_numpy() if one]

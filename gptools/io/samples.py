@@ -94,14 +94,8 @@ def read_names(path: str | PathLike[str], known: Iterable[str]) -> tuple[list[st
         The listed names that are known, and those that are not.
     """
     path, names = Path(path), set(known)
-    if is_workbook(path):
-        layouts = [[[cell.strip() for cell in cells] for _, cells in workbook_rows(path)]]
-    else:
-        with text.opened(path) as file:
-            lines = [line.strip("\n") for line in file if line.strip()]
-        layouts = [[text.split_line(line, delimiter) for line in lines] for delimiter in ("\t", ",", ";", text.BLANKS)]
     lists = []
-    for rows in layouts:
+    for rows in list_layouts(path):
         # From the right, so that PLINK's individual IDs win a tie with its family IDs, and names with R's row numbers.
         columns = range(min(50, max(map(len, rows), default=0)))[::-1]
         lists += [[row[at] if at < len(row) else "" for row in rows] for at in columns]
@@ -114,3 +108,12 @@ def read_names(path: str | PathLike[str], known: Iterable[str]) -> tuple[list[st
     if not listed:
         raise InputError(f"{path} lists no names. Write one on each line.")
     return [name for name in listed if name in names], [name for name in listed if name not in names]
+
+
+def list_layouts(path: Path) -> list[list[list[str]]]:
+    """The rows of a list under each delimiter. A list is too short to show its own, but the known names in it do."""
+    if is_workbook(path):
+        return [[[cell.strip() for cell in cells] for _, cells in workbook_rows(path)]]
+    with text.opened(path) as file:
+        lines = [line.strip("\n") for line in file if line.strip()]
+    return [[text.split_line(line, delimiter) for line in lines] for delimiter in ("\t", ",", ";", text.BLANKS)]

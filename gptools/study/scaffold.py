@@ -50,13 +50,21 @@ def init_study(
 
 def upgrade_notebooks(parameters: Parameters) -> Iterator[str]:
     """Bring the project's copies of the notebooks up to this version, and yield what to tell the user."""
+    outdated = False
     for spec in STAGES.values():
         path = parameters.notebooks / spec.notebook
         try:
-            if path.is_file() and (note := upgrade_copy(spec.built_in, path)):
-                yield note
+            if path.is_file():
+                was_unedited = Notebook.read(path).is_unedited
+                if note := upgrade_copy(spec.built_in, path):
+                    outdated |= was_unedited
+                    yield note
         except (InputError, OSError) as error:  # It concerns one stage at most.
             yield f"{path.name} is left as it is: {error}"
+    for spec in STAGES.values() if outdated else ():  # A project of an earlier version lacks the stages added since.
+        if not (path := parameters.notebooks / spec.notebook).exists():
+            write_copy(spec.built_in, path)
+            yield f"{path.name} is added to the project's notebooks."
 
 
 def check_notebooks(parameters: Parameters) -> None:
