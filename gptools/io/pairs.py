@@ -32,8 +32,10 @@ def read_pairs(path: Path, known: Iterable[str]) -> list[tuple[str, str]]:
         In the file's order.
     """
     names, layouts = set(known), list_layouts(path)
-    layouts += [[[part for cell in row for part in re.split(_BETWEEN, cell)] for row in rows] for rows in layouts[:3]]
-    rows = max(layouts, key=lambda rows: sum(cell in names for row in rows for cell in row))
+    layouts[3:3] = [
+        [[part for cell in row for part in re.split(_BETWEEN, cell)] for row in rows] for rows in layouts[:3]
+    ]
+    rows = max(layouts, key=lambda rows: sum(min(2, sum(cell in names for cell in row)) for row in rows))
     table = pd.DataFrame([dict(enumerate(row[:MOST_COLUMNS])) for row in rows if any(row)], dtype="str").fillna("")
     pairs = _headed(table, names)
     if pairs is None:

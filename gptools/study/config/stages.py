@@ -105,6 +105,7 @@ STAGES = {
             "crosses",
             ("preprocess", "predict"),
             "Crosses are planned from breeding values and marker effects, which a trait with classes does not have.",
+            "The hybrids stage ranks the crosses of these parents.",
         ),
     ]
 }
