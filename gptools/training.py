@@ -1,9 +1,11 @@
 """The samples that a method learns from: genotypes, phenotypes, covariates, weights and groups, lined up once."""
 
 import re
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, wraps
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -35,6 +37,8 @@ class Training:
     """The columns of `covariates` that are named like families or subpopulations."""
     group_columns: tuple[int, ...] = ()
     """Those that are named like the groups."""
+    fits_families: bool = True
+    """Whether the groups may have effects of their own. Only a kinship from all markers can tell."""
 
     @classmethod
     def of(
@@ -60,7 +64,8 @@ class Training:
         sample_weight
             The precision of each phenotype: its residual variance is Ve over its weight.
         groups
-            Labels, such as families, that stay whole wherever samples are held out.
+            Labels, such as families, that stay whole wherever samples are held out. What a group shares beyond its
+            markers is fitted as a random effect, and is left out of predictions.
         error_variance
             The known error variance of each phenotype, such as `AdjustedMeans.error_variances`. REML does not
             estimate a smaller residual variance.
@@ -144,7 +149,7 @@ class Training:
 
     def on_markers(self, positions: np.ndarray) -> Training:
         """The same samples at some of the markers."""
-        return replace(self, genotypes=pooled(self.genotypes.take(markers=positions)))
+        return replace(self, genotypes=pooled(self.genotypes.take(markers=positions)), fits_families=False)
 
     def take(self, rows: np.ndarray) -> Training:
         """Some of the samples, by position or mask, with the same imputed values."""
@@ -167,6 +172,21 @@ class Training:
         _, values, directions = np.linalg.svd(centred / spread, full_matrices=False)
         keep = values > 1e-8 * np.sqrt(len(centred))
         return (directions[keep] / spread).T / values[keep] * np.sqrt(len(centred))
+
+
+def once_per_training[Result](function: Callable[[Training], Result]) -> Callable[[Training], Result]:
+    """Keep the result for as long as the `Training` lives, so that the models fitted on it share the work."""
+    results: WeakKeyDictionary[Training, Result] = WeakKeyDictionary()
+    locks: WeakKeyDictionary[Training, threading.Lock] = WeakKeyDictionary()
+
+    @wraps(function)
+    def remembered(training: Training) -> Result:
+        with locks.setdefault(training, threading.Lock()):
+            if training not in results:
+                results[training] = function(training)
+        return results[training]
+
+    return remembered
 
 
 def encode_covariates(covariates: pd.DataFrame) -> pd.DataFrame:

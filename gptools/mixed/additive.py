@@ -1,46 +1,30 @@
 """The additive model on a training set, fitted once for all who need it, and what it says of the covariates."""
 
-import threading
-from collections.abc import Callable
 from dataclasses import replace
-from functools import wraps
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from gptools._numerics.folds import group_numbers
 from gptools.kinship import kinship_scale
 from gptools.mixed import reml
-from gptools.training import Training
+from gptools.mixed.families import family_ratio, with_families
+from gptools.training import Training, once_per_training
 
 FOLLOWS_KINSHIP = 0.03  # The share of the markers' variance, beyond chance, from which covariates follow the kinship
 
 
-def once_per_training[Result](function: Callable[[Training], Result]) -> Callable[[Training], Result]:
-    """Keep the result for as long as the `Training` lives, so that the models fitted on it share the work."""
-    results: WeakKeyDictionary[Training, Result] = WeakKeyDictionary()
-    locks: WeakKeyDictionary[Training, threading.Lock] = WeakKeyDictionary()
-
-    @wraps(function)
-    def remembered(training: Training) -> Result:
-        with locks.setdefault(training, threading.Lock()):
-            if training not in results:
-                results[training] = function(training)
-        return results[training]
-
-    return remembered
-
-
 @once_per_training
 def fit_gblup(training: Training) -> reml.MixedFit:
-    """The model y = Xb + u + e with var(u) = Vu kinship, by REML."""
-    return reml.fit_kernel(training.kinship, training.y, training.fixed, training.weight, training.residual_floor)
+    """The model y = Xb + u + e with var(u) = Vu kinship, by REML, and with the families' effects if they have any."""
+    kernel = with_families(training.kinship, group_numbers(len(training.y), training.groups), family_ratio(training))
+    return reml.fit_kernel(kernel, training.y, training.fixed, training.weight, training.residual_floor)
 
 
 @once_per_training
 def fit_ridge(training: Training) -> reml.MixedFit:
     """The same model as y = Xb + Zu + e on centred dosages; its coefficients are marker effects."""
     g = training.genotypes
-    if len(g.markers) < len(g):
+    if len(g.markers) < len(g) and not family_ratio(training):
         centred = g.dosages(centre=g.means)
         return reml.fit_markers(centred, training.y, training.fixed, training.weight, training.residual_floor)
     fit, scale = fit_gblup(training), kinship_scale(g)
@@ -61,6 +45,21 @@ def covariate_effects(training: Training, covariates: np.ndarray) -> np.ndarray:
     if training.fixed.shape[1] == 1:
         return np.zeros(len(covariates))
     return training.in_basis(covariates) @ fit_ridge(training).fixed_effects[1:]
+
+
+def without_family_effects(training: Training) -> Training:
+    """The same samples with what GBLUP finds their families to share, beyond the markers, taken out of `y`.
+
+    A flexible model would otherwise spend itself on telling families apart, and predict worse within them.
+    """
+    return _less_family_effects(training) if family_ratio(training) else training
+
+
+@once_per_training
+def _less_family_effects(training: Training) -> Training:
+    family = group_numbers(len(training.y), training.groups)
+    effects = family_ratio(training) * np.bincount(family, fit_gblup(training).coefficients)
+    return replace(training, y=training.y - effects[family], fits_families=False)
 
 
 def adjusted(training: Training) -> Training:

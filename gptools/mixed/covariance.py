@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gptools.mixed.additive import once_per_training
 from gptools.mixed.among_records import Projection
 from gptools.mixed.newton import Likelihood, ai_reml
 from gptools.mixed.spectrum import Spectrum, check_size
-from gptools.training import Training
+from gptools.training import Training, once_per_training
 
 # A few hundred samples hardly tell a narrow kernel from noise or a wide one from the kinship, so weak priors keep
 # REML off those edges: a log-normal on the bandwidth, and a Dirichlet on the shares of the three variances.

@@ -16,7 +16,7 @@ from gptools._util.errors import InputError, examples
 from gptools._util.parallel import serial_blas
 from gptools.genotypes import Genotypes, marker_table, positions_in
 from gptools.genotypes.alleles import Harmonised, check_coding, harmonise
-from gptools.mixed.additive import adjusted
+from gptools.mixed.additive import adjusted, without_family_effects
 from gptools.training import BySample, Training, by_sample, phenotypes_by_sample
 
 type Samples = Genotypes | pd.DataFrame | np.ndarray
@@ -203,8 +203,8 @@ class GenomicRegressor(RegressorMixin, GenomicModel):
         return training.numeric()
 
     def without_covariates(self, training: Training) -> Training:
-        """For models that have no fixed effects: the covariates' effects are taken out of the phenotypes."""
-        return adjusted(training)
+        """For models that have no fixed effects: those of the covariates and families are taken out of `y`."""
+        return adjusted(without_family_effects(training))
 
 
 class GenomicClassifier(ClassifierMixin, GenomicModel):

@@ -280,4 +280,5 @@ def _decode(entry: Any, panel: Genotypes, read: _Reader) -> Any:
 def _from_format_2(state: dict[str, Any], panel: Genotypes) -> dict[str, Any]:
     """Add what format 3 stores besides. RRBLUP kept no mean dosages: its imputed values are the nearest to them."""
     means = state["reference_"].means if "reference_" in state and "means_" not in state else panel.fill
-    return {"means_": means, "dual_coef_": state.get("heights_"), "across_families_": None} | state
+    no_families = {"across_families_": None, "family_": None, "family_ratio_": 0.0}
+    return {"means_": means, "dual_coef_": state.get("heights_")} | no_families | state

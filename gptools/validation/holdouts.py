@@ -11,7 +11,7 @@ from gptools._util.cached import cached
 from gptools._util.errors import InputError
 from gptools.genotypes import Genotypes
 from gptools.kinship import pooled
-from gptools.mixed.additive import adjusted, covariate_effects
+from gptools.mixed.additive import adjusted, covariate_effects, without_family_effects
 from gptools.models.base import GenomicModel
 from gptools.models.foreign import genomic_copy
 from gptools.training import Training
@@ -190,5 +190,6 @@ class Holdout:
 def fit_copy(model: BaseEstimator, training: Training, markers: Iterable[str] | None = None) -> GenomicModel:
     """Fit a fresh copy of any scikit-learn estimator, on all markers of `training` or on the named ones."""
     if markers is not None:
-        training = replace(training, genotypes=pooled(training.genotypes.select(markers=markers)))
+        training = training if is_classifier(model) else without_family_effects(training.numeric())
+        training = replace(training, genotypes=pooled(training.genotypes.select(markers=markers)), fits_families=False)
     return genomic_copy(model).fit_training(training)

@@ -5,6 +5,7 @@ import pandas as pd
 from scipy.special import betaincinv, softmax
 
 from gptools._util.parallel import parallel_map
+from gptools.mixed.additive import without_family_effects
 from gptools.mixed.covariance import additive_covariance, gaussian_covariance
 from gptools.mixed.spectrum import check_size
 from gptools.models.base import GenomicRegressor
@@ -79,6 +80,7 @@ class Ensemble(GenomicRegressor, KernelScore):
         return pd.Series(self.shares_, name="weight").rename_axis("model")
 
     def _fit(self, training: Training) -> None:
+        training = without_family_effects(training)
         solutions = members(training, self.random_state)
         errors = np.array([solution.errors for solution in solutions]) * np.sqrt(training.weight)
         shares = stack(errors, training.groups)

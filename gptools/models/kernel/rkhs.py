@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gptools.mixed.additive import without_family_effects
 from gptools.mixed.covariance import gaussian_covariance
 from gptools.models.base import GenomicRegressor
 from gptools.models.solution import KernelScore, solve
@@ -21,6 +22,7 @@ class RKHS(GenomicRegressor, KernelScore):
     stored = (*KernelScore.stored, "variances_")
 
     def _fit(self, training: Training) -> None:
+        training = without_family_effects(training)
         y, covariance = training.y, gaussian_covariance(training)
         self._keep(training, solve(training, y, covariance), covariance)
         fit = covariance.spectrum.variances(y)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gptools._util.errors import InputError
+from gptools.mixed.additive import without_family_effects
 from gptools.mixed.covariance import Covariance, additive_covariance
 from gptools.mixed.sampler import Posterior, sample_effects
 from gptools.models.base import GenomicRegressor
@@ -60,6 +61,7 @@ class BayesianRegression(GenomicRegressor, LinearScore):
     def _fit(self, training: Training) -> None:
         if not 0 <= self.burn_in < self.iterations:
             raise InputError(f"burn_in ({self.burn_in}) must be at least 0 and below iterations ({self.iterations}).")
+        training = without_family_effects(training)
         covariance = additive_covariance(training)
         large = large_effects(
             training, covariance, seed=self.random_state, iterations=int(self.iterations), burn_in=int(self.burn_in)

@@ -6,11 +6,13 @@ from typing import ClassVar
 import numpy as np
 
 from gptools._numerics.factors import Whitener
+from gptools._numerics.folds import group_numbers
 from gptools._util.parallel import serial_blas
 from gptools.genotypes import Genotypes
 from gptools.kinship import kinship, kinship_scale, kinship_with
 from gptools.kinship.products import tiles
 from gptools.mixed.additive import across_families, fit_gblup, fit_ridge
+from gptools.mixed.families import family_ratio, with_families
 from gptools.models.base import GenomicRegressor, Samples
 from gptools.models.solution import LinearScore
 from gptools.training import Training
@@ -50,17 +52,25 @@ class GBLUP(RRBLUP):
         "fixed_",
         "weight_",
         "across_families_",
+        "family_",
+        "family_ratio_",
     )
 
     def _fit(self, training: Training) -> None:
         super()._fit(training)
         fit = fit_ridge(training)
         self.reference_, self.fixed_, self.weight_ = training.genotypes, training.fixed, training.weight
+        self.family_, self.family_ratio_ = group_numbers(len(training.y), training.groups), family_ratio(training)
         self.mean_ = float(fit.fixed_effects[0])
         self.genetic_variance_ = fit.genetic_variance * kinship_scale(self.reference_)
         self.residual_variance_ = fit.residual_variance
         wider = across_families(training)
         self.across_families_: GBLUP | None = None if wider is training else GBLUP().fit_training(wider)
+
+    @property
+    def family_variance_(self) -> float:
+        """That of the groups' own effects, which no prediction includes. It is 0 where they show none."""
+        return self.family_ratio_ * self.genetic_variance_
 
     def breeding_values(self, X: Samples) -> np.ndarray:
         """Predict breeding values.
@@ -111,7 +121,8 @@ class GBLUP(RRBLUP):
     @serial_blas()
     def uncertainty(self) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
         """A function that gives both of those, as rows, from `kinship_with` of some samples and `reference_`."""
-        whitener = Whitener(kinship(self.reference_), self.penalty_ / kinship_scale(self.reference_) / self.weight_)
+        kernel = with_families(kinship(self.reference_), self.family_, self.family_ratio_)
+        whitener = Whitener(kernel, self.penalty_ / kinship_scale(self.reference_) / self.weight_)
         fixed = np.linalg.qr(whitener.apply(self.fixed_.T).T)[0]
 
         @serial_blas()

@@ -10,14 +10,16 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from gptools.io.layouts import SHEET
 
 
+def _as_list(value: Any) -> Any:
+    return [] if value is None else value if isinstance(value, list | tuple) else [value]
+
+
 def _beside_study(path: Path, info: ValidationInfo) -> Path:
     return (info.context or {}).get("folder", Path()) / path.expanduser()
 
 
 StudyPath = Annotated[Path, AfterValidator(_beside_study)]
-type Several[Item] = Annotated[
-    list[Item], BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
-]
+type Several[Item] = Annotated[list[Item], BeforeValidator(_as_list)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1)]
 SlurmName = Annotated[str, Field(pattern=r"^[\w.,:@+-]+$")]  # It becomes part of a shell script.
@@ -214,7 +216,10 @@ class Parameters(Section):
     index: dict[str, float] = setting({}, "Each trait's weight, per genetic standard deviation, in a selection index.")
     covariates: Several[str] = setting([], "Columns fitted as fixed effects.")
     weights: str | None = setting(None, "A column with each phenotype's precision.")
-    groups: str | None = setting(None, "A column, such as family, whose groups stay whole in the split and the folds.")
+    groups: Several[str] = setting(
+        [],
+        "The column, or columns such as mother and father, that name a family. Its lines are held out together.",
+    )
     environment: Several[str] = setting([], "The column, or columns such as year and site, that name a plot's trial.")
     environment_columns: dict[str, Annotated[Several[str], Field(min_length=2)]] = setting(
         {}, "By name of a new trait: the columns that hold it in several environments."
@@ -294,19 +299,18 @@ class Parameters(Section):
         return list(dict.fromkeys([*self.covariates, *filter(None, [self.weights]), *self.label_columns]))
 
     @property
+    def groups_name(self) -> str:
+        return " / ".join(self.groups)
+
+    @property
     def label_columns(self) -> list[str]:
         """Those of them that hold names, even if they look like numbers."""
-        return [
-            *filter(None, [self.groups]),
-            *self.hybrid_parents,
-            *self.trial_columns,
-            *chain.from_iterable(self.blocks),
-        ]
+        return [*self.groups, *self.hybrid_parents, *self.trial_columns, *chain.from_iterable(self.blocks)]
 
     @property
     def trial_columns(self) -> list[str]:
         """`environment`, and the column that names stacked sheets unless it has been given another role."""
-        roles = [*self.environment, *self.covariates, self.groups, *chain.from_iterable(self.blocks)]
+        roles = [*self.environment, *self.covariates, *self.groups, *chain.from_iterable(self.blocks)]
         return [*self.environment, SHEET] if len(set(self.sheets)) > 1 and SHEET not in roles else self.environment
 
 

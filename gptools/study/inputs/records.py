@@ -147,17 +147,19 @@ class Records:
     def groups(self) -> pd.Series | None:
         if not self.parameters.groups:
             return None
-        labels = self.table[self.parameters.groups].dropna().groupby(level=0)
-        if len(torn := labels.nunique().loc[lambda count: count > 1].index):
-            raise InputError(
-                f'Some samples have several values of "{self.parameters.groups}": {examples(torn)}. '
-                "`groups` must be an attribute of the line, such as its family."
-            )
-        groups = labels.first()
+        labels = self.table[self.parameters.groups].dropna(how="all").groupby(level=0)
+        for name, counts in labels.nunique().items():
+            if len(torn := counts.index[counts > 1]):
+                raise InputError(
+                    f'Some samples have several values of "{name}": {examples(torn)}. '
+                    "`groups` must be an attribute of the line, such as its family."
+                )
+        first, *others = (column.astype("str") for _, column in labels.first().items())
+        groups = first.str.cat(others, sep=" / ", na_rep="?") if others else first
         blank = self.table.index[~self.table.index.isin(groups.index)]
         if len(blank) and not groups.value_counts().median() > 1:
             raise InputError(
-                f'{self.parameters.phenotypes.name}: the column "{self.parameters.groups}" has {len(blank):,} blank '
+                f'{self.parameters.phenotypes.name}: "{self.parameters.groups_name}" has {len(blank):,} blank '
                 f"cells (samples {examples(blank.unique())}), and most groups are named for only one line. Write the "
                 "group on every row, or relatives will be split between the training and the test set."
             )

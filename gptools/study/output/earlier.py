@@ -56,7 +56,7 @@ class EarlierResults:
         # Opened anew, so that the names of all markers do not stay in memory beside those of the usable ones.
         genotypes = self.study.genotypes if self.study.hybrids else open_genotypes(self.study.store)
         genotypes = genotypes.take(markers=markers["row"].to_numpy()).filled(markers["fill"])
-        return Dataset(genotypes, self.table("split"), self.table("covariates"), self.study.parameters.groups)
+        return Dataset(genotypes, self.table("split"), self.table("covariates"), self.study.parameters.groups_name)
 
     @property
     def verdict(self) -> Verdict | None:

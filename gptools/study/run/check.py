@@ -83,7 +83,7 @@ def describe_study(study: Study, faults: list[str]) -> Iterator[str]:
     pairs = study.samples.twins
     yield f"  {len({*pairs['sample'], *pairs['twin']}):,} samples have a near-duplicate line"
     if study.records.groups is not None:
-        yield f'  {study.records.groups.nunique():,} groups in "{p.groups}"'
+        yield f'  {study.records.groups.nunique():,} groups in "{p.groups_name}"'
     yield from (f"  DOUBT. {doubt}" for doubt in study_doubts(study))
 
     refuse_results_as_inputs(study, study.records.traits)

@@ -78,7 +78,7 @@ def study_doubts(study: Study) -> list[str]:
         )
     if records.groups is not None and len(alone := study.samples.split.index.difference(records.groups.index)):
         doubts.append(
-            f'"{study.parameters.groups}" is blank for {counted(len(alone), "line")} ({examples(alone)}). '
+            f'"{study.parameters.groups_name}" is blank for {counted(len(alone), "line")} ({examples(alone)}). '
             "They are split as if they had no relatives."
         )
     return doubts

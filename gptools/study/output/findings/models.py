@@ -2,8 +2,10 @@
 
 import pandas as pd
 
+from gptools._util.numbers import number
 from gptools.metrics import ALL_HELD_OUT
-from gptools.mixed.additive import FOLLOWS_KINSHIP, across_families, fit_ridge, kinship_explained
+from gptools.mixed.additive import FOLLOWS_KINSHIP, across_families, fit_gblup, fit_ridge, kinship_explained
+from gptools.mixed.families import family_ratio
 from gptools.selection.forward import Selection
 from gptools.study.output.findings import Findings
 from gptools.study.output.findings.phrases import against_gblup, counted, headline, scores_of, sourced
@@ -107,6 +109,12 @@ def _model_doubts(data: Dataset) -> list[str]:
             "compared only with others of that level."
         )
     fit = fit_ridge(additive)
+    if ratio := family_ratio(additive):
+        spread = (ratio * fit_gblup(additive).genetic_variance) ** 0.5
+        doubts.append(
+            f"The groups differ by more than their markers explain (a standard deviation of {number(spread)}), as "
+            "when each family grew in its own part of the field. That is left out of predictions and breeding values."
+        )
     if fit.at_floor:
         doubts.append(
             "The markers seem to explain more than the plots' error leaves room for, so the residual variance was held "
