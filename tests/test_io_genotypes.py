@@ -212,7 +212,7 @@ def test_wrong_paths_and_options_are_refused(tmp_path):
     for path, options, message in [
         (tmp_path / "absent*.vcf", {}, "does not exist"),
         (tmp_path, {}, "is a folder"),
-        (tmp_path / "g.bcf", {}, "bcftools view"),
+        (tmp_path / "g.bgen", {}, "plink2 --bgen"),
         ([], {}, "is empty"),
         (tmp_path, {"coding": "012"}, "must be one of"),
         (tmp_path, {"ploidy": 0}, "whole number"),
@@ -252,10 +252,6 @@ def test_darts_heterozygote_is_no_dosage(read, inbred):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("AlleleID,a,b\n7|F|0--5:C>T,1,0\n7|F|0-5:C>T-5:C>T,1,1\n", "two rows for each marker"),
-        ("MarkerID,Chrom,ChromPos,301,302\nm1,1,5,4,3\n", "DArTag"),
-        ("SampleName,MarkerName,Call\nL1,m1,A:G\nL2,m1,A:A\n", "one row for each sample and marker"),
-        ("L1 0120125012\nL2 2220125010\n", "BLUPF90"),
         ("snp1,0.12,1.9,1.01\nsnp2,0.3,0.2,2\n", "names no samples"),
         ("snp1,0,1,2\nsnp2,2,1,1\n", "names no samples"),
         ("marker,a,b\n" + "snp,0,2\n" * 60 + "x,3,1\ny,0,4\n", '3 for "a" at "x", 4 for "b" at "y"'),

@@ -5,6 +5,7 @@ import numpy as np
 
 _SLOT_BITS = 16
 _TAB, _NEWLINE, _SPACE, _QUOTE, _COLON = b'\t\n ":'
+NO_ROW, CONFLICT = 0, -1
 
 
 @numba.njit(cache=True, nogil=True)
@@ -27,6 +28,27 @@ def tally(codes: np.ndarray, n: int) -> np.ndarray:
         for cell in range(len(row)):
             out[np.uint32(row[cell])] += 1
     return counts
+
+
+@numba.njit(cache=True, nogil=True)
+def place_calls(
+    cells: np.ndarray, markers: np.ndarray, samples: np.ndarray, codes: np.ndarray, repeats: np.ndarray
+) -> None:
+    """Write each code plus one into its cell. The code 0 is a missing call, which any other replaces.
+
+    `repeats` counts, by sample: the calls given again, those of them that could be compared, and those that differ.
+    """
+    for row in range(len(codes)):
+        sample, new = samples[row], codes[row] + 1
+        old = cells[markers[row], sample]
+        repeats[0, sample] += old != NO_ROW
+        if old == NO_ROW or old == 1:
+            cells[markers[row], sample] = new
+        elif new != 1 and old != CONFLICT:
+            repeats[1, sample] += 1
+            if new != old:
+                repeats[2, sample] += 1
+                cells[markers[row], sample] = CONFLICT
 
 
 @numba.njit(cache=True, nogil=True)

@@ -141,7 +141,7 @@ def completed(markers: pd.DataFrame, audit: pd.DataFrame) -> pd.DataFrame:
     if audit.empty:
         return markers
     turned, swapped = (audit["action"].isin([one, BOTH]) for one in (OTHER_STRAND, SWAPPED))
-    ref, alt = (one.mask(turned, _other_strand(one)) for one in _alleles(audit, "file_"))
+    ref, alt = (one.mask(turned, other_strand(one)) for one in _alleles(audit, "file_"))
     return markers.fillna({"ref": ref.mask(swapped, alt), "alt": alt.mask(swapped, ref)})
 
 
@@ -284,7 +284,7 @@ def _lack_alleles(markers: pd.DataFrame, prefix: str = "") -> np.ndarray:
     return (ref.isna() & alt.isna()).to_numpy()
 
 
-def _other_strand(alleles: pd.Series) -> pd.Series:
+def other_strand(alleles: pd.Series) -> pd.Series:
     distinct = alleles.dropna().unique()
     return alleles.map({one: one.translate(str.maketrans("ACGT", "TGCA"))[::-1] for one in distinct}).astype("str")
 
@@ -307,7 +307,7 @@ def _actions(found: pd.DataFrame, markers: pd.DataFrame, present: np.ndarray) ->
         return compared & (allowed[0] & allowed[1] & ~crossed).to_numpy()
 
     same, swapped = fit(ref, alt), fit(alt, ref)
-    other, both = fit(_other_strand(ref), _other_strand(alt)), fit(_other_strand(alt), _other_strand(ref))
+    other, both = fit(other_strand(ref), other_strand(alt)), fit(other_strand(alt), other_strand(ref))
     forward, reverse = same | swapped, other | both
     depends = forward & reverse & (same != other)
     if (forward != reverse).any():

@@ -5,9 +5,10 @@ distinct spellings.
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -37,6 +38,8 @@ class Lines:
     """The leading fields, by column."""
     ended: bool
     """False for a file's last line if it has no line end."""
+    order: Sequence[int] = ()
+    """Where the columns were in the file, if they have been picked from it."""
 
     def __len__(self) -> int:
         return len(self.spans)
@@ -65,7 +68,10 @@ class Lines:
         """Raise for the first cell whose spelling is `faulty`, if there is one."""
         if faulty.any():
             line, cell = np.unravel_index(faulty[codes].argmax(), codes.shape)
-            place = f"{self.path}, row {self.spans[line, 0]}, column {len(self.leads) + cell + 1}"
+            column = len(self.leads) + int(cell)
+            place = (
+                f"{self.path}, row {self.spans[line, 0]}, column {(self.order[column] if self.order else column) + 1}"
+            )
             raise InputError(f'{place}: "{spellings[codes[line, cell]].as_py()[:40]}" {problem}')
 
     def _miscounted(self, line: int, n: int) -> InputError:
@@ -75,17 +81,22 @@ class Lines:
 
 
 def scan[Result](
-    path: Path, convert: Callable[[Lines], Result], *, skip: int, delimiter: str, leads: int
+    path: Path, convert: Callable[[Lines], Result], *, skip: int, delimiter: str, leads: int, order: Sequence[int] = ()
 ) -> Iterator[Result]:
-    """Apply `convert` to the lines after the first `skip`, a few megabytes at a time and on all cores."""
-    pieces = _pieces(path, skip, delimiter, leads)
+    """Apply `convert` to the lines after the first `skip`, a few megabytes at a time and on all cores.
+
+    `order` picks the leading fields and the calls, where a line has others too, or has them in another order.
+    """
+    pieces = _pieces(path, skip, delimiter, leads, order)
     with progress(label=f"Reading {path.name} (rows)") as bar:
         while batch := list(islice(pieces, min(2 * cores(), 16))):  # More would only wait for the decompressor.
             yield from parallel_map(convert, batch)
             bar.update(sum(map(len, batch)))
 
 
-def _pieces(path: Path, skip: int, delimiter: str, leads: int) -> Iterator[Lines]:
+def _pieces(path: Path, skip: int, delimiter: str, leads: int, order: Sequence[int]) -> Iterator[Lines]:
+    source = _picked(path, skip, delimiter, order) if order else chunks(path)
+    delimiter = "\t" if order else delimiter
     mark = re.escape(delimiter)
     field = (
         r'[ \t]*+("[^"]*"|[^ \t]++)[ \t]' if delimiter == text.BLANKS else rf'( *"(?:[^"]|"")*" *|[^{mark}]*+){mark}'
@@ -93,7 +104,7 @@ def _pieces(path: Path, skip: int, delimiter: str, leads: int) -> Iterator[Lines
     match_leads = re.compile((field * leads).encode()).match
     is_empty = re.compile(rf'(?:[\s{mark}]|"")*+$'.encode()).match
     number = 0
-    for data, stop, ended in _chunks(path):
+    for data, stop, ended in source:
         start, spans, fields = 0, [], []
         while start < stop:
             end, number = data.index(b"\n", start), number + 1
@@ -106,14 +117,36 @@ def _pieces(path: Path, skip: int, delimiter: str, leads: int) -> Iterator[Lines
         if spans:
             columns = [_decoded(path, pa.array(column, pa.large_binary())) for column in zip(*fields, strict=True)]
             columns = [pc.replace_substring(pc.utf8_trim(column, ' \t"\ufeff'), '""', '"') for column in columns]
-            yield Lines(path, delimiter, data, np.array(spans), columns, ended)
+            yield Lines(path, delimiter, data, np.array(spans), columns, ended, order)
 
 
-def _chunks(path: Path) -> Iterator[tuple[bytes, int, bool]]:
+def _picked(path: Path, skip: int, delimiter: str, order: Sequence[int]) -> Iterator[tuple[bytes, int, bool]]:
+    """As `chunks`, with only these columns, and tabs between them."""
+    pick, number, width = itemgetter(*order), 0, 0
+    for data, stop, ended in chunks(path):
+        lines = []
+        for line in data[:stop].decode(errors="replace").split("\n")[:-1]:
+            number += 1
+            plain = delimiter != text.BLANKS and '"' not in line
+            cells = [] if number <= skip else line.split(delimiter) if plain else text.split_line(line, delimiter)
+            if not any(map(str.strip, cells)):
+                lines.append("")
+                continue
+            width = width or len(cells)
+            if len(cells) <= max(order) or (len(cells) != width and text.width(cells) > min(width, len(cells) - 1)):
+                raise _wrong_length(
+                    path, number, f"{len(cells):,} cells where {max(width, max(order) + 1):,} are expected"
+                )
+            lines.append("\t".join(pick(cells)))
+        picked = "\n".join([*lines, ""]).encode()
+        yield picked + _PADDING, len(picked), ended
+
+
+def chunks(path: Path, size: int | None = None) -> Iterator[tuple[bytes, int, bool]]:
     """Padded bytes with Unix line ends, where their last whole line stops, and whether the file ended that line."""
     rest = b""
     with text.opened(path, "rb") as file:
-        while fresh := file.read(max(CHUNK_BYTES, len(rest))):
+        while fresh := file.read(max(size or CHUNK_BYTES, len(rest))):
             if b"\0" in fresh:
                 raise InputError(f"{path} holds bytes that are not text. If it is damaged, copy it again.")
             if b"\r" in fresh:

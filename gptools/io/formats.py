@@ -1,8 +1,6 @@
 """Read and write genotypes in whichever format a file has."""
 
-import csv
 import glob
-import tempfile
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -15,14 +13,16 @@ from gptools._util.errors import InputError, examples
 from gptools._util.files import atomic
 from gptools.genotypes import Genotypes, chromosome_order
 from gptools.genotypes.merging import merge, platforms
-from gptools.io import hapmap, matrix, plink, tables, text, vcf
+from gptools.io import pgen, plink, text, vcf
 from gptools.io.grid import Request
+from gptools.io.head import Head
 from gptools.io.maps import read_map, uniquely_named
 from gptools.io.numeric import CODINGS
+from gptools.io.readers import read_file
 
 Location = str | PathLike[str]
 
-_UNREAD = {".bcf": "bcftools view", ".pgen": "plink2 --export vcf", ".bgen": "plink2 --export vcf"}
+_MAIN_FILES = {".bim": ".bed", ".fam": ".bed", ".pvar": ".pgen", ".psam": ".pgen"}
 
 
 def read_genotypes(
@@ -34,7 +34,7 @@ def read_genotypes(
     markers: Collection[str] = (),
     coding: str | None = None,
 ) -> Genotypes:
-    """Read PLINK bed, ped or raw, VCF, HapMap, vcf-to-tab, or a matrix of numbers or letters.
+    """Read PLINK's files, VCF, BCF, HapMap, a laboratory's report, or a matrix of numbers or letters.
 
     Parameters
     ----------
@@ -87,14 +87,16 @@ def genotype_files(path: Location | Sequence[Location]) -> list[Path]:
     Returns
     -------
     list of Path
-        With the .bim, .fam and .map files that go with them.
+        With the .bim, .fam, .pvar, .psam and .map files that go with them.
     """
     files = []
     for file in _paths(path):
         files.append(file)
-        if _suffix(file) == ".bed":
+        if Head(file).suffix == ".bed":
             files += [file.with_suffix(".bim"), file.with_suffix(".fam")]
-        elif _suffix(file) == ".ped" and plink.ped_map(file).exists():
+        elif Head(file).suffix == ".pgen":
+            files += pgen.companions(file)
+        elif Head(file).suffix == ".ped" and plink.ped_map(file).exists():
             files.append(plink.ped_map(file))
     for file in files:
         text.require(file)
@@ -121,72 +123,39 @@ def write_genotypes(g: Genotypes, path: Location) -> None:
         raise InputError(f"{path}: genotypes are written as .bed, .vcf or .vcf.gz. Use one of these endings.")
 
 
-def _suffix(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
-
-
 def _paths(path: Location | Sequence[Location]) -> list[Path]:
     """Expand globs in natural order. A PLINK set may be named by its prefix or by any of its files."""
-    paths = []
+    paths: list[Path] = []
     for given in map(Path, [path] if isinstance(path, str | PathLike) else path):
         if given.exists() and not given.is_dir():
             found = [given]
-        elif Path(f"{given}.bed").exists():
-            found = [Path(f"{given}.bed")]
+        elif sets := [file for file in (Path(f"{given}.bed"), Path(f"{given}.pgen")) if file.exists()]:
+            found = sets[:1]
         else:
             matches = map(Path, chromosome_order(glob.glob(str(given))))  # noqa: PTH207
             found = [file for file in matches if file.suffix not in (".tbi", ".csi", ".log")] or [given]
-        paths += [file.with_suffix(".bed") if file.suffix in (".bim", ".fam") else file for file in found]
+        paths += map(_main_file, found)
     if not paths:
         raise InputError("The list of genotype files is empty. Name at least one.")
     return list(dict.fromkeys(paths))
 
 
+def _main_file(path: Path) -> Path:
+    """The .bed or .pgen that a file of markers or samples belongs to."""
+    plain = path.with_name(path.name.removesuffix(".zst"))
+    if plain.suffix not in _MAIN_FILES:
+        return path
+    files = [plain.with_suffix(_MAIN_FILES[plain.suffix]), plain.with_suffix(".pgen")]
+    return next(filter(Path.exists, files), files[0])
+
+
 def _read_one(path: Path, request: Request) -> Genotypes:
-    if path.suffix in _UNREAD:
-        raise InputError(f"{path}: this format cannot be read. Convert it to VCF with `{_UNREAD[path.suffix]}`.")
-    if _suffix(path) == ".bed":
-        g = plink.read_bed(path, request)
-    elif _suffix(path) == ".ped":
-        g = plink.read_ped(path, request)
-    elif tables.is_workbook(path):
-        g = _read_workbook(path, request)
-    else:
-        g = _read_text(path, request)
+    g = read_file(path, request)
     if (g.samples == "").any():
         raise InputError(f"{path}: sample number {g.samples.tolist().index('') + 1} has no ID. Name it or remove it.")
     if not g.samples.is_unique:
         raise _repeated_sample(path, g)
     return g
-
-
-def _read_text(path: Path, request: Request) -> Genotypes:
-    lines = text.head(path)
-    if _suffix(path) == ".vcf" or any(line.startswith(("##fileformat=VCF", "\t".join(vcf.FIELDS))) for line in lines):
-        g = vcf.read_vcf(path, ploidy=request.ploidy, notes=request.notes)
-        return replace(g, markers=request.placed(g.markers))
-    delimiter = text.find_delimiter(lines)
-    for at in (at for at, line in enumerate(lines) if text.word(line[:20]).startswith("fidiid")):
-        for splitter in ("\t", text.BLANKS, delimiter):  # PLINK's IDs may hold any other delimiter.
-            header = text.split_line(lines[at], splitter)
-            if [cell.lstrip("#").upper() for cell in header[: len(plink.PEDIGREE)]] == plink.PEDIGREE:
-                return plink.read_raw(path, header, at + 1, splitter, request)
-    rows = [text.split_line(line, delimiter) for line in lines]
-    read = hapmap.read_hapmap if any(map(hapmap.is_hapmap_header, rows)) else matrix.read_matrix
-    return read(path, rows, delimiter, request)
-
-
-def _read_workbook(path: Path, request: Request) -> Genotypes:
-    """Read a sheet through a text copy in which each row keeps its number."""
-    rows = dict(tables.workbook_rows(path))
-    with tempfile.TemporaryDirectory() as folder:
-        copy = Path(folder) / "sheet.tsv"
-        with copy.open("w", encoding="utf-8", newline="") as file:
-            csv.writer(file, delimiter="\t").writerows(rows.get(n + 1, []) for n in range(max(rows, default=0)))
-        try:
-            return _read_text(copy, request)
-        except InputError as error:
-            raise InputError(str(error).replace(str(copy), str(path))) from None
 
 
 def _repeated_sample(path: Path, g: Genotypes) -> InputError:

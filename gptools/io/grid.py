@@ -1,7 +1,7 @@
 """What every text format but VCF comes down to: rows of calls, as numbers or as letters, after some leading fields."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,14 +10,16 @@ import pandas as pd
 import pyarrow as pa
 
 from gptools._numerics.codes import look_up
-from gptools._util.errors import InputError
+from gptools._util.errors import InputError, examples
 from gptools.genotypes import Calls, Genotypes
 from gptools.genotypes.calls import spool
 from gptools.io.cells import Lines, scan
+from gptools.io.head import Header
 from gptools.io.letters import DASH, Vocabulary, count_alleles
 from gptools.io.maps import placed
 from gptools.io.numeric import Numbers, levels_of, parse_dosages, settle_dosages
 from gptools.io.store import compact, transposed
+from gptools.io.tables import distinct_names
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,15 @@ class Request:
     def placed(self, markers: pd.DataFrame) -> pd.DataFrame:
         return placed(markers, self.map[1], self.map[0], self.notes) if self.map else markers
 
+    @property
+    def allele_codes(self) -> pd.DataFrame | None:
+        """The alleles that a platform's codes A and B stand for, if the map says."""
+        return self.map[1][["A", "B"]] if self.map and "A" in self.map[1] else None
+
+    def note_unused(self, headings: Iterable[str]) -> None:
+        headings = list(headings)
+        self.notes[f"columns that hold no calls, left out ({examples(headings, most=5)})"] += len(headings)
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -43,6 +54,10 @@ class Grid:
     cells: Calls
     meaning: Vocabulary | set[float]
     """The calls that the cells number; or, if the cells are dosages, their levels."""
+
+    @property
+    def levels(self) -> set[float]:
+        return self.meaning if isinstance(self.meaning, set) else set()
 
     def genotypes(self, samples: pd.Index, markers: pd.DataFrame, request: Request, *, by_sample: bool) -> Genotypes:
         """`by_sample` says that each row of the file is a sample."""
@@ -56,8 +71,29 @@ class Grid:
         return Genotypes(calls, samples, markers, ploidy)
 
 
+def read_columns(header: Header, about: Sequence[int], calls: Sequence[int], *, letters: bool) -> Grid:
+    """Read the columns of `calls`, and as leading fields those `about` each row, wherever they stand."""
+    if unnamed := [at for at in calls if not header.names[at]]:
+        raise InputError(
+            f"{header.path}, row {header.at + 1}: column {unnamed[0] + 1} has no name. Name it or remove it."
+        )
+    order, headings = [*about, *calls], distinct_names(header.names[at] for at in about)
+    order = [] if order == list(range(len(header.names))) else order
+    return read_grid(
+        header.path, headings, len(calls), skip=header.at + 1, delimiter=header.delimiter, letters=letters, order=order
+    )
+
+
 def read_grid(
-    path: Path, headings: list[str], n: int, *, skip: int, delimiter: str, letters: bool, paired: bool = False
+    path: Path,
+    headings: list[str],
+    n: int,
+    *,
+    skip: int,
+    delimiter: str,
+    letters: bool,
+    paired: bool = False,
+    order: Sequence[int] = (),
 ) -> Grid:
     """Read `n` calls from each row, after the fields named by `headings`. If `paired`, a call is two cells."""
     leads: list[pa.Table] = []
@@ -67,7 +103,9 @@ def read_grid(
         return lines, *(_pairs(*lines.cells(2 * n)) if paired else lines.cells(n))
 
     def blocks() -> Iterator[np.ndarray]:
-        for lines, codes, spellings in scan(path, convert, skip=skip, delimiter=delimiter, leads=len(headings)):
+        for lines, codes, spellings in scan(
+            path, convert, skip=skip, delimiter=delimiter, leads=len(headings), order=order
+        ):
             leads.append(pa.table([lines.spans[:, 0], *lines.leads], names=["row", *map(str, range(len(headings)))]))
             if letters:
                 yield vocabulary.encode(lines, codes, spellings)

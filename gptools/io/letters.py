@@ -26,23 +26,26 @@ _HETEROZYGOTES = {"R": "AG", "Y": "CT", "S": "CG", "W": "AT", "K": "GT", "M": "A
 _UNKNOWN = frozenset("N.-?+XU")
 _NO_CALLS = {
     *("0", "00", "-1", "-9", "NC", "NOCALL", "NO CALL", "FAILED"),
-    *("UNCALLABLE", "UNUSED", "MISSING", "EMPTY", "BAD", "DUPE", "OVER", "SHORT", "NTC"),  # KASP
+    *("OTV", "OTV_1", "NOCALL_1", "ZEROCN"),  # Axiom
+    *("UNCALLABLE", "UNUSED", "MISSING", "EMPTY", "BAD", "DUPE", "OVER", "SHORT", "NTC", "UNDETERMINED"),  # KASP
 }
 DASH = "<->"  # The "-" of a ped file, which PLINK reads as an allele.
+_KASP_ALLELES = {"-": DASH, "INS": "I", "DEL": "D", "X": "<X>", "Y": "<Y>"}
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1 << 16)
 def alleles_of(spelling: str) -> tuple[str, ...] | None:
     """The alleles of a call: none if any is missing, and None if this is not a call.
 
     >>> alleles_of("R"), alleles_of("AT/A"), alleles_of("AN"), alleles_of("hello")
     (('A', 'G'), ('AT', 'A'), (), None)
     """
-    call = spelling.upper()
+    call = re.sub(r"\|(\d*[.,]\d+|NAN)$", "", spelling.upper())  # Illumina may add a score.
     if call.lower() in text.MISSING or call in _NO_CALLS:
         return ()
     if re.search("[/|: ]", call):
         alleles = tuple(re.split("[/|: ]", call.rstrip("/")))
+        alleles = tuple(_KASP_ALLELES.get(allele, allele) for allele in alleles) if ":" in call else alleles
     else:
         alleles = tuple(_HETEROZYGOTES.get(call, call * 2 if len(call) == 1 else call))
     if not all(allele in _UNKNOWN or re.fullmatch(r"[ACGTN]+|[BDI0-4*]|<.*>", allele) for allele in alleles):
@@ -65,8 +68,10 @@ class Vocabulary:
         calls, index = list(map(alleles_of, distinct.dictionary.to_pylist())), distinct.indices.to_numpy()
         unreadable = np.array([call is None for call in calls])[index]
         lines.refuse(codes, spellings, unreadable, "is not a call such as AG, A/G or R. Correct it or write NN.")
-        numbers = [self.calls.setdefault(tuple(sorted(call or ())), len(self.calls)) for call in calls]
-        return look_up(compact(np.array(numbers, float))[index][None], codes)
+        return look_up(compact(np.array(self.numbers(calls), float))[index][None], codes)
+
+    def numbers(self, calls: list[tuple[str, ...] | None]) -> list[int]:
+        return [self.calls.setdefault(tuple(sorted(call or ())), len(self.calls)) for call in calls]
 
 
 def count_alleles(

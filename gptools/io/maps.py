@@ -9,8 +9,10 @@ import pandas as pd
 
 from gptools._util.errors import InputError, examples
 from gptools.genotypes import marker_table, plain_chromosomes
+from gptools.genotypes.alleles import other_strand
 from gptools.genotypes.markers import UNKNOWN_ALT, UNKNOWN_REF
-from gptools.io import text
+from gptools.io import tables, text
+from gptools.io.head import own_delimiter
 from gptools.io.tables import is_missing, read_table, refuse_cells, to_numbers
 
 MARKER_WORDS = [
@@ -24,15 +26,27 @@ _CM_WORDS = [
 ]
 _MILLIONS = ["mb", "mbp", "positionmb", "posmb", *_CM_WORDS]
 POS_WORDS = [
-    *("pos", "position", "bp", "ps", "positionbp", "posbp", "basepairlocation", "physicalposition", "genpos"),
+    *(
+        "pos",
+        "position",
+        "bp",
+        "ps",
+        "positionbp",
+        "posbp",
+        "basepairlocation",
+        "physicalposition",
+        "mapinfo",
+        "genpos",
+    ),
     *_MILLIONS,
 ]
+MAX_CM = 2000
 COLUMN_WORDS = {
     "marker": [*MARKER_WORDS, "name", "id"],
     "chrom": CHROM_WORDS,
     "pos": POS_WORDS,
-    "ref": ["ref", "refallele", "referenceallele"],
-    "alt": ["alt", "altallele", "alternateallele", "alternativeallele"],
+    "ref": ["ref", "refallele", "referenceallele", "reference"],
+    "alt": ["alt", "altallele", "alternateallele", "alternativeallele", "alternate"],
     "alleles": ["alleles", "allele"],
 }
 ALLELE_PAIRS = [
@@ -51,21 +65,73 @@ _PLINK_COLUMNS = {
 def read_map(path: Path, notes: Counter[str]) -> pd.DataFrame:
     """Read PLINK's .bim or .map, Flapjack's map, or a table with a header, as `Genotypes.markers`."""
     plink = bool({".bim", ".map"} & set(path.suffixes[-2:]))
+    if path.suffix != ".bim" and (flapjack := _flapjack_map(path, notes)) is not None:
+        return describe_markers(path, flapjack, notes)
     if plink and not any(map(_is_map_header, text.head(path))):
         return describe_markers(path, _without_header(path, read_plink_table(path), plink=True), notes)
     table = read_table(path)
     if not table.attrs["header"]:
         table = _without_header(path, table, plink=False)
+    codes = allele_codes(table)
     if (snp := text.find_column(table, ["snp"])) and table[snp].str.fullmatch(r"\[.*/.*\]").all():
         table = table.drop(columns=snp)  # Illumina's alleles, on the probe's strand, which need not be the calls'.
     if not text.find_column(table, COLUMN_WORDS["marker"]) and text.word(table.columns[0]) not in CHROM_WORDS:
         table = table.rename(columns={table.columns[0]: "marker"})
     placed = text.find_column(table, CHROM_WORDS) and text.find_column(table, POS_WORDS)
-    if not (placed or _allele_columns(table, Counter())):
+    if not (placed or codes is not None or _allele_columns(table, Counter())):
         raise InputError(
             f"{path} has the columns {examples(table.columns, most=8)}. Give a map a header with marker, chrom and pos."
         )
-    return describe_markers(path, table, notes)
+    markers = describe_markers(path, table, notes)
+    return markers if codes is None else markers.assign(A=codes["A"].array, B=codes["B"].array)
+
+
+def allele_codes(table: pd.DataFrame) -> pd.DataFrame | None:
+    """The alleles that a platform calls A and B (for KASP, X and Y), if the table has them.
+
+    Illumina writes [A/G] on the strand of its probe. They are turned to its top strand, which reports use most.
+    """
+    snp, strand = text.find_column(table, ["snp"]), text.find_column(table, ["ilmnstrand"])
+    if snp and table[snp].str.fullmatch(r"\[.*/.*\]").all():
+        codes = table[snp].str.extract(r"\[(?P<A>.*)/(?P<B>.*)\]")
+        bottom = table[strand].str.upper().eq("BOT") if strand else pd.Series(False, table.index)
+        codes = codes.apply(lambda alleles: alleles.mask(bottom, other_strand(alleles)))
+        return codes.mask(codes["A"].isin(["N"]), axis=0)
+    for pair in ("allelea", "alleleb"), ("allelex", "alleley"), ("xallele", "yallele"):
+        if all(headings := [text.find_column(table, [word]) for word in pair]):
+            codes = table[headings].set_axis(["A", "B"], axis=1).apply(lambda alleles: alleles.str.upper())
+            return codes.where(codes.apply(lambda alleles: alleles.str.fullmatch("[ACGT]+|[-ID]")))
+    return None
+
+
+def decoded(markers: pd.DataFrame, codes: pd.DataFrame | None) -> pd.DataFrame:
+    """Put the alleles of `allele_codes`, by marker, in the place of A and B, or of X and Y."""
+    if codes is None:
+        return markers
+    codes = codes[~codes.index.duplicated()].reindex(markers.index)
+    lettered = markers["alt"].eq("B").any()
+    markers = markers.copy()
+    for side in "ref", "alt":
+        is_a, is_b = (markers[side] == code for code in (("A", "B") if lettered else ("<X>", "<Y>")))
+        markers[side] = markers[side].mask(is_a, codes["A"].array).mask(is_b, codes["B"].array)
+    return markers
+
+
+def _flapjack_map(path: Path, notes: Counter[str]) -> pd.DataFrame | None:
+    """Marker, chromosome and position. A row of two cells gives the length of a chromosome."""
+    if tables.is_workbook(path) or not any(text.word(line) == "fjfilemap" for line in text.head(path)):
+        return None
+    with text.opened(path) as file:
+        lines = {n: line for n, line in enumerate(file, 1) if line.strip() and not line.lstrip(' "').startswith("#")}
+    rows = {n: text.split_line(line, own_delimiter(line)) for n, line in lines.items()}
+    table = pd.DataFrame.from_dict({n: row[:3] for n, row in rows.items() if text.width(row) > 2}, "index", dtype="str")
+    if table.empty:
+        raise InputError(f"{path} has no rows of a marker, a chromosome and a position.")
+    notes["rows of the map that give a chromosome's length, or no position"] += len(rows) - len(table)
+    table = table.set_axis(["marker", "chrom", "pos"], axis=1)
+    table = table.iloc[1:] if text.word(table["pos"].iloc[0]) in POS_WORDS else table
+    in_cm = not to_numbers(table["pos"]).max() > MAX_CM  # Flapjack takes base pairs too.
+    return table.rename(columns={"pos": "cm"}) if in_cm else table
 
 
 def _is_map_header(line: str) -> bool:
@@ -92,6 +158,11 @@ def read_plink_table(path: Path) -> pd.DataFrame:
 def _without_header(path: Path, table: pd.DataFrame, *, plink: bool) -> pd.DataFrame:
     """Name the columns of a map. The marker comes first in Flapjack's, and second in PLINK's."""
     table = table[~table.iloc[:, 0].str.startswith("#")]
+    if table.shape[1] == 4 and table.iloc[:, 0].is_unique and not table.iloc[:, 3].map(text.is_value).any():
+        table = table.iloc[:, [3, 1, 2]].iloc[
+            to_numbers(table.iloc[:, 0]).argsort()
+        ]  # BLUPF90's: number first, name last.
+        return table.set_axis(["marker", "chrom", "pos"], axis=1)
     if table.shape[1] not in (_PLINK_COLUMNS if plink else (3,)):
         raise InputError(f"{path} has {table.shape[1]} columns and no header. Add one that has marker, chrom and pos.")
     first, second = ((table.iloc[:, n].nunique(), table.iloc[:, n].str.len().mean()) for n in (0, 1))

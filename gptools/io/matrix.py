@@ -1,8 +1,8 @@
-"""Matrices of numbers or letters, markers in rows or in columns: those of GMStool, GAPIT, GWASpoly and vcf-to-tab."""
+"""Matrices of numbers or letters, markers in rows or in columns: those of Flapjack, GAPIT, GWASpoly and vcf-to-tab."""
 
+import re
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import replace
 from itertools import chain, takewhile
 from pathlib import Path
 
@@ -11,12 +11,12 @@ import pandas as pd
 from gptools._util.errors import InputError, examples
 from gptools.genotypes import Genotypes, marker_table
 from gptools.io import text
-from gptools.io.exports import DART_STATISTICS, is_call, refuse_other_layouts, with_dart_coding
-from gptools.io.grid import Request, read_grid
+from gptools.io.grid import Request, read_columns
+from gptools.io.head import Header
 from gptools.io.letters import alleles_of
 from gptools.io.maps import ALLELE_PAIRS, CHROM_WORDS, COLUMN_WORDS, MARKER_WORDS, describe_markers
 from gptools.io.samples import loosely
-from gptools.io.tables import SAMPLE_WORDS, complete_header, distinct_names
+from gptools.io.tables import SAMPLE_WORDS
 
 _ABOUT_MARKERS = {*chain(*COLUMN_WORDS.values()), "strand", "qual", "filter", "info", "maf", "af", "freq", "callrate"}
 _ABOUT_SAMPLES = {*SAMPLE_WORDS, "samplenamelabid", "fid", "family", "population", "pop", "group", "sex"}
@@ -38,46 +38,38 @@ def holds_letters(rows: list[list[str]], n_leads: int) -> bool:
     return letters > numbers
 
 
-def read_matrix(path: Path, rows: list[list[str]], delimiter: str, request: Request) -> Genotypes:
-    """`rows` are the first of the file."""
-    rows = [[] if row[:1] == ["*"] or "".join(row[:1]).startswith(("#%", "#Calls")) else row for row in rows]
-    at = text.find_header(rows, exact=delimiter == text.BLANKS)
-    header = complete_header(rows[at], rows[at + 1 :])
-    header = header[: text.width(header)] or [""]
-    refuse_other_layouts(path, header, rows[at + 1 :])
-    n_leads = _count_leads(header, rows[at + 1 :])
-    headings, names = distinct_names(header[:n_leads]), pd.Index(header[n_leads:], dtype="str")
-    unnamed_rows = n_leads == 1 and _are_calls([row[0] for row in rows[at + 1 :] if any(row)])
+def is_call(cell: str) -> bool:
+    return bool(re.fullmatch(r"-?\d([.,]\d+)?", cell)) or alleles_of(cell) is not None
+
+
+def read_matrix(table: Header, request: Request) -> Genotypes:
+    path, header, below = table.path, table.names, table.below
+    n_leads = _count_leads(header, below)
+    names = pd.Index(header[n_leads:], dtype="str")
+    unnamed_rows = n_leads == 1 and are_calls([row[0] for row in below])
     if names.empty or unnamed_rows or _lacks_header(header[0], names[:500]):
         raise InputError(
             f"{path} is not a known kind of genotype file: its first row or column names no samples or markers. "
             "Give PLINK, VCF or HapMap, or a matrix with names in its first row and column."
         )
-    if (names == "").any():
-        raise InputError(f"{path}, row {at + 1}: column {header.index('', 1) + 1} has no name. Name it or remove it.")
-    letters = holds_letters(rows[at + 1 :], len(headings))
-    if letters and (dosages := _columns_of_dosages(names, rows[at + 1 :], n_leads)):
+    letters = holds_letters(below, n_leads)
+    if letters and (dosages := _columns_of_dosages(names, below, n_leads)):
         raise InputError(
             f"{path} has numbers under {examples(dosages)}, and letters under {examples(names.drop(dosages))}. Remove "
             "the columns that are not calls, or head those of alleles `ref` and `alt`."
         )
-    grid = read_grid(path, headings, len(names), skip=at + 1, delimiter=delimiter, letters=letters)
-    leads = grid.leads
+    grid = read_columns(table, range(n_leads), range(n_leads, len(header)), letters=letters)
+    leads, headings = grid.leads, grid.leads.columns
     if (ref := text.find_column(headings, ["ref"])) and leads[ref].str.fullmatch("[012]").all():
         raise InputError(f'{path}: column "{ref}" holds calls, not alleles. If it is a sample, rename it.')
-    if not text.find_column(headings, [*CHROM_WORDS, "alleles", "ref", "alleleid", "probesetid", "cloneid"]):
+    if not text.find_column(headings, [*CHROM_WORDS, "alleles", "ref"]):
         row_names = pd.Index(leads[text.find_column(headings, [*SAMPLE_WORDS, *MARKER_WORDS]) or headings[0]])
-        if _samples_in_rows(path, header[0], row_names, names, request):
+        flapjack = any("fjfilegenotype" in text.word("".join(row)) for row in table.above)
+        if samples_in_rows(path, header[0], row_names, names, request, usually=flapjack):
             return grid.genotypes(row_names, marker_table(names), request, by_sample=True)
     if not text.find_column(headings, COLUMN_WORDS["marker"]) and text.word(headings[0]) not in CHROM_WORDS:
         leads = leads.rename(columns={headings[0]: "marker"})
-    if text.word(header[0]) == "probesetid":  # Axiom names each sample after its file, and writes -1 for no call.
-        request = replace(request, coding=request.coding or "0/1/2")
-        if not names.isin(request.samples).any():
-            request.notes["samples named without their file's ending .CEL"] += int(names.str.endswith(".CEL").sum())
-            names = names.str.removesuffix(".CEL")
-    markers, request = with_dart_coding(grid, describe_markers(path, leads, request.notes), request)
-    return grid.genotypes(names, markers, request, by_sample=False)
+    return grid.genotypes(names, describe_markers(path, leads, request.notes), request, by_sample=False)
 
 
 def _columns_of_dosages(names: pd.Index, rows: list[list[str]], n_leads: int) -> list[str]:
@@ -96,13 +88,10 @@ def _count_leads(header: list[str], below: list[list[str]]) -> int:
     for pair in ALLELE_PAIRS:
         if all(cells.get(word, {""}) <= set("ACGT") for word in pair) and not ("a1" in pair and "a3" in words):
             descriptive = descriptive | set(pair)
-    known = 1
-    if words[0] in ("alleleid", "cloneid"):  # DArT puts columns of any name among its statistics.
-        known += max((at for at, word in enumerate(words) if word in DART_STATISTICS), default=0)
-    return known + len(list(takewhile(descriptive.__contains__, words[known:])))
+    return 1 + len(list(takewhile(descriptive.__contains__, words[1:])))
 
 
-def _are_calls(names: Collection[str]) -> bool:
+def are_calls(names: Collection[str]) -> bool:
     """Whether what should be names are calls. Samples may be called 1, 2 and 3, but only once each."""
     calls = [name for name in names if is_call(name)]
     return len(calls) >= 0.6 * len(names) and len(set(calls)) < len(calls) - 1
@@ -112,11 +101,16 @@ def _lacks_header(corner: str, names: pd.Index) -> bool:
     """Whether the first row is one of calls. Those of a few samples, and imputed ones, need not repeat."""
     heading = text.word(corner) in {"", *_ABOUT_MARKERS, *_ABOUT_SAMPLES}
     calls = all(is_call(name) and (len(name) > 1 or name.isdigit()) for name in names)
-    return _are_calls(names) or (calls and not heading)
+    return are_calls(names) or (calls and not heading)
 
 
-def _samples_in_rows(path: Path, corner: str, rows: pd.Index, columns: pd.Index, request: Request) -> bool:
-    """Decide from the names, the surest evidence first. The shape says nothing: panels can be smaller than trials."""
+def samples_in_rows(
+    path: Path, corner: str, rows: pd.Index, columns: pd.Index, request: Request, *, usually: bool = False
+) -> bool:
+    """Decide from the names, the surest evidence first. The shape says nothing: panels can be smaller than trials.
+
+    `usually` says that the format has samples in rows, though some programs write it turned.
+    """
 
     def among(known: Collection[str]) -> tuple[int, int]:
         if not len(known):
@@ -139,6 +133,7 @@ def _samples_in_rows(path: Path, corner: str, rows: pd.Index, columns: pd.Index,
             text.word(corner) in {*SAMPLE_WORDS, "samplenamelabid"} - {"id", "name", "genotype"},
             text.word(corner) in MARKER_WORDS,
         ),
+        lambda: (usually, False),
         lambda: among(request.samples),
         lambda: like(_LIKELY_MARKER)[::-1],
         lambda: like(_LIKELY_SAMPLE),

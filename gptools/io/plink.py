@@ -15,6 +15,7 @@ from gptools.genotypes.calls import DiskCalls, PackedCalls, pack, packed_width
 from gptools.genotypes.markers import UNKNOWN_ALT, UNKNOWN_REF
 from gptools.io import text
 from gptools.io.grid import Request, read_grid
+from gptools.io.head import Head, Header
 from gptools.io.maps import read_map, read_plink_table, written_sites
 from gptools.io.store import compact
 
@@ -22,8 +23,9 @@ PEDIGREE = ["FID", "IID", "PAT", "MAT", "SEX", "PHENOTYPE"]
 _MAGIC = b"\x6c\x1b\x01"
 
 
-def read_bed(path: Path, request: Request) -> Genotypes:
+def read_bed(head: Head, request: Request) -> Genotypes:
     """No calls are read until they are needed."""
+    path = head.path
     text.require(path)
     if request.ploidy not in (None, 2):
         raise InputError(f"{path}: a PLINK bed file is diploid. Leave `ploidy` unset.")
@@ -46,10 +48,10 @@ def read_bed(path: Path, request: Request) -> Genotypes:
         last_bytes = rows[np.arange(min(len(markers), 500))][:, -1]
         if len(np.unique(last_bytes >> 2 * used)) > 1:
             raise InputError(f"{path} holds more samples than its .fam lists. Copy the .bed, .bim and .fam again.")
-    return Genotypes(PackedCalls(rows, len(family)), _sample_names(family, request), request.placed(markers))
+    return Genotypes(PackedCalls(rows, len(family)), sample_names(family, request), request.placed(markers))
 
 
-def _sample_names(pedigree: pd.DataFrame, request: Request) -> pd.Index:
+def sample_names(pedigree: pd.DataFrame, request: Request) -> pd.Index:
     """The individual IDs or, where those are unique only within families, FID_IID."""
     individuals = pedigree.iloc[:, 1]
     both = pedigree.iloc[:, 0] + "_" + individuals
@@ -63,19 +65,29 @@ def ped_map(path: Path) -> Path:
     return path.with_name(path.name.removesuffix(".gz")).with_suffix(".map")
 
 
-def read_ped(path: Path, request: Request) -> Genotypes:
+def read_ped(head: Head, request: Request) -> Genotypes:
     """A ped file does not say which allele is the first, so the later in the alphabet is counted."""
+    path = head.path
     markers = request.map[1] if request.map else read_map(ped_map(path), request.notes)
-    lines = text.head(path)
+    markers, lines = markers.drop(columns=["A", "B"], errors="ignore"), head.lines
     skip = next((number for number, line in enumerate(lines) if line.strip() and line[0] != "#"), 0)
     paired = len(lines[skip].split()) != len(PEDIGREE) + len(markers)
     grid = read_grid(path, PEDIGREE, len(markers), skip=skip, delimiter=text.BLANKS, letters=True, paired=paired)
-    return grid.genotypes(_sample_names(grid.leads, request), markers, replace(request, map=None), by_sample=True)
+    return grid.genotypes(sample_names(grid.leads, request), markers, replace(request, map=None), by_sample=True)
 
 
-def read_raw(path: Path, header: list[str], skip: int, delimiter: str, request: Request) -> Genotypes:
+def find_raw(head: Head) -> Header | None:
+    for at in (at for at, line in enumerate(head.lines) if text.word(line[:20]).startswith("fidiid")):
+        for delimiter in ("\t", text.BLANKS, ",", ";", "|"):  # PLINK's IDs may hold any of the later ones.
+            names = text.split_line(head.lines[at], delimiter)
+            if [cell.lstrip("#").upper() for cell in names[: len(PEDIGREE)]] == PEDIGREE:
+                return Header(head.path, at, delimiter, names[: text.width(names)], [], [])
+    return None
+
+
+def read_raw(header: Header, request: Request) -> Genotypes:
     """The output of --recode A or --export A, whose headings end in the counted allele: rs1_A or rs1_A(/G)."""
-    headings = pd.Series(header[len(PEDIGREE) : text.width(header)], dtype="str")
+    path, headings = header.path, pd.Series(header.names[len(PEDIGREE) :], dtype="str")
     parts = headings.str.extract(r"^(?P<name>.*)_(?P<alt>[^_(]+)(?:\(/(?P<ref>.*)\))?$")
     alleles = parts[["ref", "alt"]].mask(parts[["ref", "alt"]].isin(["0", ".", UNKNOWN_REF, UNKNOWN_ALT]))
     markers = marker_table(parts["name"].fillna(headings), ref=alleles["ref"], alt=alleles["alt"])
@@ -89,8 +101,8 @@ def read_raw(path: Path, header: list[str], skip: int, delimiter: str, request: 
     # PLINK 1.9 heads a marker rs1_0 if every sample has the same allele, and does not say which that is.
     unknown = (parts["alt"].isin(["0", "."]).to_numpy()) & markers["ref"].isna().to_numpy()
     request.notes["monomorphic markers whose allele the file does not name (_0), left out"] += int(unknown.sum())
-    grid = read_grid(path, PEDIGREE, len(markers), skip=skip, delimiter=delimiter, letters=False)
-    samples = _sample_names(grid.leads, request)
+    grid = read_grid(path, PEDIGREE, len(markers), skip=header.at + 1, delimiter=header.delimiter, letters=False)
+    samples = sample_names(grid.leads, request)
     g = grid.genotypes(samples, markers, replace(request, ploidy=request.ploidy or 2), by_sample=True)
     return g.take(markers=~unknown)
 

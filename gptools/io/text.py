@@ -15,6 +15,7 @@ from bs4 import UnicodeDammit
 from xopen import xopen
 
 from gptools._util.errors import InputError
+from gptools.io import bcf
 
 BLANKS = " "  # As a delimiter: any run of spaces and tabs.
 HEAD_LINES = 60
@@ -22,9 +23,9 @@ HEAD_CHARACTERS = 1 << 20
 MAX_COMMENT_CHARACTERS = 250_000_000
 MAX_LINE_BYTES = 250_000_000
 MAX_LINE_CELLS = 20_000_000
-COMMENTS = ("# ", "##", "#%")
+COMMENTS = ("# ", "##", "#%", "#Calls:")
 MISSING = frozenset(
-    ["", ".", "-", "--", "?", "na", "n/a", "n.a.", "nan", "#na", "<na>", "null", "not available"]
+    ["", ".", "-", "--", "---", "?", "na", "n/a", "n.a.", "nan", "#na", "<na>", "null", "not available"]
     + [f"#{error}" for error in ("n/a", "div/0!", "value!", "num!", "ref!")]
 )
 _BLOCK_BYTES = 1 << 18
@@ -37,13 +38,14 @@ _BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000
 def opened(path: Path, mode: str = "rt") -> Iterator[Any]:
     """Stream a plain or compressed text file. What goes wrong while it is read becomes an `InputError`.
 
-    The file may be in UTF-8, UTF-16 or Windows-1252. The mode "rb" gives its text as UTF-8.
+    The file may be in UTF-8, UTF-16 or Windows-1252. The mode "rb" gives its text as UTF-8. A .bcf gives VCF.
     """
     require(path)
     try:
         _check_bgzf_end(path)
         with xopen(path, "rb", threads=0) as file:
-            stream = io.BufferedReader(_Blocks(_within_limits(path, _as_utf8(file))))
+            blocks = bcf.as_vcf(path) if path.suffix.lower() == ".bcf" else _as_utf8(file)
+            stream = io.BufferedReader(_Blocks(_within_limits(path, blocks)))
             yield stream if mode == "rb" else io.TextIOWrapper(stream, encoding="utf-8")
     except UnicodeError:
         raise InputError(

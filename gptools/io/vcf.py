@@ -41,6 +41,10 @@ class _Block(NamedTuple):
     notes: Counter[str]
 
 
+def is_vcf(lines: list[str]) -> bool:
+    return any(line.startswith(("##fileformat=VCF", "\t".join(FIELDS))) for line in lines)
+
+
 def read_vcf(path: Path, *, ploidy: int | None, notes: Counter[str], ds_counts_ref: bool = False) -> Genotypes:
     """Without `ploidy`, that of the longest call is taken. Shorter calls, as haploid ones, are scaled to it."""
     skip, samples = _header(path)

@@ -1,0 +1,1 @@
+"""Genotypes as laboratories deliver them. One module a platform."""
