@@ -17,16 +17,16 @@ HEADER = """##fileformat=VCFv4.2
 """
 RECORDS = """#CHROM POS ID REF ALT QUAL FILTER INFO FORMAT 007 NA c
 1 10 rs1 A G . PASS . GT 0|1 ./. 1/1
-1 20 rs2 A G,T . PASS . GT 0/2 1/2 0/0
 1 30 . AT A . low . GT 1/1 0/0 0/1
 """
+MULTIALLELIC = "1 40 rs2 A G,T . PASS . GT 0/2 1/2 0/0\n1 50 rs3 A G . PASS . GT 0/0 0/1 1/1\n"
 DOSED = "1 40 rs4 C T . PASS . GT:DS 0/1:0.75 ./.:. 1/1:1.95\n"
 
 
 def converted(folder, program, *arguments, dosed=False):
     if not shutil.which(program):
         pytest.skip(f"{program} is not installed")
-    (folder / "in.vcf").write_text(HEADER + (RECORDS + DOSED * dosed).replace(" ", "\t"))
+    (folder / "in.vcf").write_text(HEADER + (RECORDS + (DOSED if dosed else MULTIALLELIC)).replace(" ", "\t"))
     subprocess.run([program, *arguments], cwd=folder, check=True, capture_output=True)
     return io.read_genotypes(folder / "in.vcf")
 
@@ -36,7 +36,7 @@ def assert_same(g, expected):
     assert_frame_equal(g.markers, expected.markers)
     assert_allclose(g.dosages(), expected.dosages(), atol=1e-4)
     assert g.has_whole_calls == expected.has_whole_calls
-    assert g.notes["markers with more than two alleles, left out"] == g.notes["records that failed a FILTER, kept"] == 1
+    assert g.notes == {note: count for note, count in expected.notes.items() if "(DS)" not in note or note in g.notes}
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """PLINK 2's pgen, through pgenlib. ALT is counted."""
 
+import csv
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,6 +20,7 @@ from gptools.io.plink import sample_names
 from gptools.io.store import BLOCK_BYTES
 
 _BIM = ["CHROM", "ID", "CM", "POS", "ALT", "REF"]
+_USED = {*_BIM, "FILTER", "FID", "IID"}
 
 
 def companions(path: Path) -> list[Path]:
@@ -40,7 +42,7 @@ def read_pgen(head: Head, request: Request) -> Genotypes:
         raise InputError(f"{path}: pgenlib has no build for Windows. Convert it with `plink2 --make-bed`.") from None
     pvar, psam = companions(path)
     variants, family = _table(pvar, "#CHROM"), _table(psam, "#FID", "#IID")
-    if "CHROM" not in variants:
+    if "CHROM" not in variants and variants.shape[1] in (5, 6):
         variants.columns = pd.Index(_BIM if variants.shape[1] > 5 else [name for name in _BIM if name != "CM"])
     if not {"POS", "ID", "REF", "ALT"} <= set(variants):
         raise InputError(f"{pvar} lacks one of the columns POS, ID, REF and ALT. Write it again with plink2.")
@@ -80,8 +82,18 @@ def read_pgen(head: Head, request: Request) -> Genotypes:
 
 def _table(path: Path, *first_headings: str) -> pd.DataFrame:
     """Under its headings, if its last opening comment has them."""
-    header = next((line for line in text.head(path) if line.startswith(first_headings)), None)
-    table = read_plink_table(path)
-    if header and len(names := header[1:].split()) != table.shape[1]:
-        raise InputError(f"{path} has {len(names)} headings, but {table.shape[1]} columns. Write it again with plink2.")
-    return table.set_axis(names, axis=1) if header else table
+    lines = text.head(path)
+    at = next((at for at, line in enumerate(lines) if line.startswith(first_headings)), None)
+    if at is None:
+        return read_plink_table(path)
+    with text.opened(path) as file:
+        table = pd.read_csv(
+            file,
+            sep="\t" if "\t" in lines[at] else r"\s+",
+            skiprows=at,
+            usecols=lambda heading: heading.lstrip("#") in _USED,
+            dtype="str",
+            na_filter=False,
+            quoting=csv.QUOTE_NONE,
+        )
+    return table.rename(columns=lambda heading: heading.lstrip("#")).set_axis(table.index + at + 2)
