@@ -283,7 +283,7 @@ def test_long_headers_and_excels_encodings(tmp_path, encoding):
         (tmp_path / name).write_text(header + text, encoding, newline="\r\n")
     g = io.read_genotypes(tmp_path / "g.txt", tmp_path / "map.txt")
     assert (g.samples[0], g.dosages().tolist()) == ("Béa", [[0, 1, 2]])
-    assert g.markers.iloc[0].tolist() == ["É1", 12_000_000, "A", "G"]
+    assert g.markers.iloc[0].tolist() == ["É1", 12_000_000, "A", "G", 12]
     assert io.read_gwas(tmp_path / "gwas.txt")["marker"].tolist() == ["snpé"]
 
 
