@@ -9,7 +9,7 @@ from gptools._numerics.copying import STEPS, copy_from_donors, nearest
 from gptools._numerics.dosages import transpose
 from gptools.genotypes import Genotypes
 from gptools.imputation import regression
-from gptools.imputation.calls import evenly, shares
+from gptools.imputation.calls import calls_by_sample, evenly, shares
 from gptools.imputation.donors import Donors
 
 NEAREST = 128
@@ -37,6 +37,11 @@ class Density:
     @property
     def call_rate(self) -> float:
         return self.TOP / self.RATIO**self.rung
+
+    def thinness(self, call_rates: np.ndarray) -> np.ndarray:
+        """Where call rates lie within the rung, from 0 at its top to 1 at its bottom."""
+        below = np.log(self.call_rate / np.maximum(call_rates, 1e-12)) / np.log(self.RATIO)
+        return np.clip(0.5 + below, 0, 1).astype(np.float32)
 
     @property
     def is_panel(self) -> bool:
@@ -66,6 +71,7 @@ class Recipients:
     own: np.ndarray
     """Each sample's position among the donors, or -1."""
     density: Density
+    thinness: np.ndarray
     distances: np.ndarray
     """Samples x donors, over the whole genome."""
 
@@ -81,7 +87,7 @@ class Recipients:
             distances += left @ right
         distances *= (1 - LOCAL_WEIGHT) / np.maximum(distances.mean(axis=1, keepdims=True), 1)
         distances[own >= 0, own[own >= 0]] = ITSELF
-        return cls(g, own, density, distances)
+        return cls(g, own, density, density.thinness(calls_by_sample(g) / len(g.markers)), distances)
 
 
 def _distance_factors(values: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -102,6 +108,7 @@ class Window:
     samples: np.ndarray
     markers: np.ndarray
     """Each cell's sample among the recipients, and its marker in the donors' order."""
+    thinness: np.ndarray
     regressed: np.ndarray
     """Each cell's prediction by regression."""
     values: np.ndarray
@@ -169,7 +176,16 @@ def _window(
     markers = targets[target]
     regressed = (regressed[target, sample] + donors.means[markers]).clip(0, 1)
     return Window(
-        samples[sample], markers, regressed, transpose(values), cells, words, chosen, distances, places.astype("f4")
+        samples[sample],
+        markers,
+        recipients.thinness[samples[sample]],
+        regressed,
+        transpose(values),
+        cells,
+        words,
+        chosen,
+        distances,
+        places.astype("f4"),
     )
 
 

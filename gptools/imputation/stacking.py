@@ -11,7 +11,7 @@ from gptools.imputation.donors import Donors
 from gptools.imputation.predictors import Copying, Density, Recipients, Window, open_window
 
 PROBED_MARKERS, MOST_TARGETS = 2048, 256
-FEWEST_CELLS = 50
+FEWEST_CELLS, MOST_KEPT = 50, 0.88
 CHOICES = {
     "switches": (0.004, 0.015, 0.06, 0.2, 0.6, 2.0),
     "sharpness": (1.0, 3.0, 10.0, 30.0, 100.0),
@@ -26,6 +26,7 @@ class Evidence:
     mean: np.ndarray
     variance: np.ndarray
     unexplained: np.ndarray
+    thinness: np.ndarray
     regressed: np.ndarray
     copied: np.ndarray
     spread: np.ndarray
@@ -33,7 +34,7 @@ class Evidence:
 
     @classmethod
     def of(cls, windows: list[Window], settings: Copying, donors: Donors) -> Evidence:
-        parts = [(window.markers, window.regressed, *window.copied(settings)) for window in windows]
+        parts = [(window.markers, window.thinness, window.regressed, *window.copied(settings)) for window in windows]
         markers, *predictions = map(np.concatenate, zip(*parts, strict=True))
         return cls(donors.means[markers], donors.variances[markers], donors.unexplained[markers], *predictions)
 
@@ -51,6 +52,7 @@ class Evidence:
                 gap * doubt,
                 shift * self.unexplained,
                 gap * self.unexplained,
+                shift * self.thinness,
                 gap * np.abs(gap),
                 extreme * (1 - self.unexplained),
                 gap * np.abs(2 * middle - 1),
@@ -60,9 +62,8 @@ class Evidence:
     def error_terms(self, predicted: np.ndarray) -> np.ndarray:
         """Terms x cells, of which a sum with positive weights is the expected squared error."""
         gap, open_ = self.copied - self.regressed, predicted * (1 - predicted)
-        return np.array(
-            [self.variance, self.variance * self.unexplained, self.spread, gap**2, open_, open_ * self.spread]
-        )
+        terms = np.array([self.variance, self.variance * self.unexplained, self.spread, gap**2, open_])
+        return np.vstack([terms * self.thinness, terms * (1 - self.thinness)])
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,7 @@ def fit_stack(donors: Donors, density: Density) -> Stack | None:
     explained, chance = float(target @ target) - left, 3 * len(weights) * left / len(truth)
     if explained <= chance:
         return None
-    stack = Stack(best, weights * np.float32(1 - chance / explained), np.zeros(6, np.float32))
+    stack = Stack(best, weights * np.float32(1 - chance / explained), np.zeros(10, np.float32))
     predicted = stack.predict(evidence)[0]
     terms, errors = evidence.error_terms(predicted).astype(float), (truth - predicted).astype(float) ** 2
     error_weights = nnls(terms.T, errors)[0]
@@ -139,15 +140,15 @@ def _probe(donors: Donors, density: Density) -> tuple[list[Window], np.ndarray]:
         return [], np.empty(0)
     own = donors.probes
     g, rng = donors.called.take(samples=own), np.random.default_rng(density.rung)
-    kept = min(Density.TOP, density.call_rate / max(calls_by_sample(g).mean() / len(g.markers), 1e-9))
-    if density.is_panel:  # Four evenly spaced panels that span the rung, so that no one choice of markers decides.
-        strides = np.maximum(2, np.rint(Density.RATIO ** np.linspace(-0.4, 0.4, 4) / kept)).astype(int)
-        on_panels = sum(
-            (np.arange(len(g.markers)) % stride == stride // 2) << bit for bit, stride in enumerate(strides)
-        )
-        thinned = hide(g, np.arange(16)[:, None] >> np.arange(len(g)) % 4 & 1 == 0, np.asarray(on_panels))
+    # The probes fall into four groups that span the rung. On a panel, each group has its own evenly spaced markers.
+    group, called = np.arange(len(g)) % 4, max(calls_by_sample(g).mean() / len(g.markers), 1e-9)
+    kept = np.minimum(MOST_KEPT, density.call_rate * Density.RATIO ** np.linspace(-0.5, 0.5, 4) / called)
+    if density.is_panel:
+        marks = np.floor(np.arange(len(g.markers) + 1) * kept[:, None] + 0.5)
+        on_panels = 2 ** np.arange(4) @ (np.diff(marks) > 0)
+        thinned = hide(g, np.arange(16)[:, None] >> group & 1 == 0, on_panels)
     else:
-        thinned = hide(g, rng.random((1009, len(g))) > kept)
+        thinned = hide(g, rng.random((1009, len(g))) > kept[group])
     recipients = Recipients.compare(thinned, own, density, donors)
 
     def probe(window: tuple[slice, slice]) -> list[tuple[Window, np.ndarray]]:
