@@ -9,6 +9,7 @@ import pandas as pd
 from gptools.genotypes import Genotypes
 from gptools.models.base import GenomicModel
 from gptools.models.inputs import inputs_per_marker
+from gptools.models.linear.single_step import SingleStep
 
 if TYPE_CHECKING:
     import shap
@@ -35,7 +36,7 @@ def explanation(model: GenomicModel, g: Genotypes) -> shap.Explanation:
     For classes they add up to the logits, or under a forest or RKHS to the probabilities.
     """
     values, baseline = _shap_values(model, g)
-    return _named(model, values, baseline, model.view(g).dosages().T, model.markers_.index)
+    return _named(model, values, baseline + _beyond_markers(model, g), model.view(g).dosages().T, model.markers_.index)
 
 
 def summary(
@@ -73,7 +74,7 @@ def summary(
     for start in reversed(starts):
         values[start : start + step] = part(start).values[:, kept]
     dosages = model.view(g).dosages(kept).T
-    strongest = _named(model, values, part(0).baseline, dosages, model.markers_.index[kept])
+    strongest = _named(model, values, part(0).baseline + _beyond_markers(model, g), dosages, model.markers_.index[kept])
     return model.markers_[["chrom", "pos"]].assign(shap=overall).reset_index(), strongest
 
 
@@ -99,6 +100,11 @@ def _shap_values(model: GenomicModel, g: Genotypes) -> _Explained:
     average_line = np.asarray(getattr(model, "means_", model.fill_), float)[None]
     explainer = shap.LinearExplainer((model.effects_.T, model.intercept_), average_line)
     return _Explained(explainer.shap_values(model.view(g).dosages().T), explainer.expected_value)
+
+
+def _beyond_markers(model: GenomicModel, g: Genotypes) -> np.ndarray | float:
+    """What a pedigree adds belongs to no marker, and so to each sample's base value."""
+    return model.pedigree_part(g.samples) if isinstance(model, SingleStep) else 0
 
 
 def _named(

@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, wraps
 from weakref import WeakKeyDictionary
@@ -39,6 +39,8 @@ class Training:
     """Those that are named like the groups."""
     fits_families: bool = True
     """Whether the groups may have effects of their own. Only a kinship from all markers can tell."""
+    relatives: Relatives | None = None
+    """What a model with a pedigree may learn from besides."""
 
     @classmethod
     def of(
@@ -145,6 +147,7 @@ class Training:
     def replace(self, **changes: np.ndarray) -> Training:
         """The same samples and markers with another `y`, `weight` or `covariates`."""
         training = replace(self, **changes)  # type: ignore[arg-type]
+        training = replace(training, relatives=None) if "y" in changes else training
         return replace(training, family_columns=(), group_columns=()) if "covariates" in changes else training
 
     def on_markers(self, positions: np.ndarray) -> Training:
@@ -162,6 +165,7 @@ class Training:
             covariates=self.covariates[rows],
             groups=None if self.groups is None else self.groups[rows],
             error_variance=None if self.error_variance is None else self.error_variance[rows],
+            relatives=self.relatives and self.relatives.of_part(self, rows),
         )
 
     @cached_property
@@ -187,6 +191,34 @@ def once_per_training[Result](function: Callable[[Training], Result]) -> Callabl
         return results[training]
 
     return remembered
+
+
+@dataclass(frozen=True, eq=False)
+class Relatives:
+    """The lines that a pedigree links with a training set: those without genotypes, and those without a phenotype."""
+
+    genotypes: Genotypes
+    """Of every line that has any."""
+    records: Training
+    """Of every line with a phenotype, genotyped or not. It has no markers."""
+    test: pd.Index
+    """Lines without genotypes that teach only the model of all samples."""
+
+    @classmethod
+    def of(cls, g: Genotypes, y: BySample, test: Iterable[str] = (), /, **adjustments: BySample | None) -> Relatives:
+        """The arguments are those of `Training.of`, but `y` may name any samples."""
+        y = phenotypes_by_sample(g, y)
+        everyone = Genotypes(np.empty((0, len(y)), np.int8), y.index, g.markers.iloc[:0], g.ploidy)
+        return cls(pooled(g), Training.of(everyone, y, **adjustments), pd.Index(test, dtype="str"))
+
+    def of_part(self, whole: Training, rows: np.ndarray) -> Relatives:
+        """Without the records of the samples that `rows` leaves out, nor those of the groups that it leaves out."""
+        names, own = self.records.genotypes.samples, whole.genotypes.samples
+        held = names.isin(own.difference(own[rows])) | names.isin(self.test)
+        if self.records.groups is not None:
+            groups = pd.Series(self.records.groups, names)
+            held |= groups.isin(groups[held & names.isin(own)]) & ~groups.isin(groups[names.isin(own[rows])])
+        return replace(self, records=self.records.take(~np.asarray(held)))
 
 
 def encode_covariates(covariates: pd.DataFrame) -> pd.DataFrame:

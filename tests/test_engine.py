@@ -64,7 +64,7 @@ def test_the_fit_is_the_maximum_of_the_textbook_likelihood(lines, n_records, giv
         np.testing.assert_allclose(fit.effects[name], effect, atol=0.05)
         np.testing.assert_allclose(fit.error_variances(name), error, rtol=3e-3)
         np.testing.assert_allclose(fit.error_covariances(name, np.eye(len(error))).diagonal(), error, rtol=3e-3)
-    np.testing.assert_allclose(engine.relationship_diagonal(line), relationship.diagonal(), rtol=1e-3)
+    np.testing.assert_allclose(engine.prior(line).error_variances("prior"), relationship.diagonal(), rtol=1e-3)
     np.testing.assert_allclose(fit.fixed_covariance, fixed_covariance, rtol=3e-3, atol=1e-3)
     np.testing.assert_allclose(fit.fixed_error_variances, fixed_covariance.diagonal(), rtol=3e-3)
     assert not fit.at_boundary

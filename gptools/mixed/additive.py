@@ -81,11 +81,17 @@ def kinship_explained(training: Training) -> float:
 
 
 def across_families(training: Training) -> Training:
-    """The training set without the covariates that stand for families, whose differences offspring inherit.
+    """The training set without the covariates that stand for families, whose differences offspring inherit."""
+    families = inherited_columns(training)
+    return training.replace(covariates=np.delete(training.covariates, families, axis=1)) if families else training
+
+
+def inherited_columns(training: Training) -> list[int]:
+    """The covariates that stand for families.
 
     They are those named like families, and the groups if the markers follow them: groups may also be years of entry.
     """
     families, groups = list(training.family_columns), list(training.group_columns)
     if groups and kinship_explained(training.replace(covariates=training.covariates[:, groups])) >= FOLLOWS_KINSHIP:
         families += groups
-    return training.replace(covariates=np.delete(training.covariates, families, axis=1)) if families else training
+    return families

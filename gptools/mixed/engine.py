@@ -17,7 +17,7 @@ from gptools.mixed.newton import Likelihood, ai_reml
 from gptools.mixed.reml import check_degrees_of_freedom
 from gptools.mixed.terms import Model, Solved, Term, indicators
 
-__all__ = ["Fit", "Term", "fit", "indicators", "relationship_diagonal", "solve"]
+__all__ = ["Fit", "Term", "fit", "indicators", "prior", "solve"]
 
 RESIDUAL = "residual"
 LEAST_SHARE = 1e-6  # Of the records' variance: the boundary of each estimate
@@ -140,11 +140,11 @@ def solve(
 
 
 @serial_blas()
-def relationship_diagonal(term: Term) -> np.ndarray:
-    """Each level's relationship with itself, where only the relationship's inverse is known."""
+def prior(term: Term) -> Fit:
+    """The term, named "prior", without records: its errors covary by the relationship whose inverse was given."""
     no_records = Term(sparse.csr_array((0, term.size)), term.covariance, term.precision, term.dense_block)
-    model = Model(np.zeros(0), sparse.csr_array((0, 0)), {"": no_records}, np.zeros(0))
-    return Equations(model).at(np.ones(2)).error_variances("")
+    model = Model(np.zeros(0), sparse.csr_array((0, 0)), {"prior": no_records}, np.zeros(0))
+    return _result(Equations(model).at(np.ones(2)), model.terms, {}, ())
 
 
 def _model(

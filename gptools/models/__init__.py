@@ -6,6 +6,7 @@ from gptools.models.kernel.rkhs import RKHS
 from gptools.models.linear.bayes import BayesianRegression
 from gptools.models.linear.gblup import GBLUP, RRBLUP
 from gptools.models.linear.several import MultiTrait
+from gptools.models.linear.single_step import SingleStep
 from gptools.models.networks import Network, NetworkClassifier
 from gptools.models.screen import screen_markers
 from gptools.models.storage import load_model, save_model
@@ -26,6 +27,7 @@ __all__ = [
     "RKHSClassifier",
     "RandomForest",
     "RandomForestClassifier",
+    "SingleStep",
     "XGBoost",
     "XGBoostClassifier",
     "forest",

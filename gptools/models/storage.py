@@ -30,6 +30,7 @@ from gptools.models.kernel.rkhs import RKHS
 from gptools.models.linear.bayes import BayesianRegression
 from gptools.models.linear.gblup import GBLUP, RRBLUP
 from gptools.models.linear.several import MultiTrait
+from gptools.models.linear.single_step import SingleStep
 from gptools.models.networks import Network, NetworkClassifier
 from gptools.models.trees.boosting import XGBoost, XGBoostClassifier
 from gptools.models.trees.forest import RandomForest, RandomForestClassifier
@@ -39,7 +40,7 @@ FORMAT = "gptools-model"
 FORMAT_VERSION, OLDEST_VERSION = 3, 2
 MANIFEST, WEIGHTS = "manifest.json", "weights.npz"
 MARKERS_AT_ONCE = 100_000
-# The models of one trait
+# The models that need only genotypes and one trait
 KINDS: dict[str, type[GenomicModel]] = {
     kind.__name__: kind
     for kind in (
@@ -58,7 +59,10 @@ KINDS: dict[str, type[GenomicModel]] = {
         RKHSClassifier,
     )
 }
-SAVABLE = KINDS | {"MultiTrait": MultiTrait}  # The only classes that a saved model may name
+SAVABLE: dict[str, type[GenomicModel]] = KINDS | {
+    "MultiTrait": MultiTrait,
+    "SingleStep": SingleStep,
+}  # The only classes that a saved model may name
 
 
 def save_model(

@@ -1,6 +1,6 @@
 """Find the listed parents that the genotypes contradict, and the likelier ones."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -9,9 +9,10 @@ from scipy import sparse
 
 from gptools._util.parallel import serial_blas
 from gptools.genotypes import Genotypes
+from gptools.genotypes.imputed import observed
 from gptools.pedigree.additive import Ancestry, column_blocks
 from gptools.pedigree.combined import ancestry_of, relative_heterozygosity
-from gptools.pedigree.table import PARENTS
+from gptools.pedigree.table import PARENTS, completed
 
 MOST_MARKERS = 5000
 SELFED_BELOW = 0.6  # A line with less of the usual heterozygosity may have been selfed since its listed cross.
@@ -54,11 +55,11 @@ def check_parents(pedigree: pd.DataFrame, g: Genotypes) -> ParentCheck:
     ParentCheck
         The contradicted parents, and how many could be checked.
     """
-    g = replace(g, fill=None, pool=None).take(markers=slice(None, None, 1 + len(g.markers) // (4 * MOST_MARKERS)))
+    g = observed(g).take(markers=slice(None, None, 1 + len(g.markers) // (4 * MOST_MARKERS)))
     varying = np.argsort(np.abs(g.means / g.ploidy - 0.5), kind="stable")[:MOST_MARKERS]
     g = g.take(markers=np.sort(varying))
     heterozygosity = relative_heterozygosity(g)
-    ancestry = ancestry_of(pedigree, g, heterozygosity)
+    ancestry = ancestry_of(completed(pedigree, g.samples), g, heterozygosity)
     lines = _Lines(g, ancestry, ancestry.positions(g.samples), heterozygosity < SELFED_BELOW)
 
     kinship = _kinship_tests(lines)

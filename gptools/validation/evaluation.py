@@ -1,7 +1,7 @@
 """The one loop that fits models without some samples and predicts those."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 from sklearn.base import BaseEstimator, is_classifier
@@ -11,11 +11,11 @@ from gptools._util.errors import InputError
 from gptools._util.parallel import parallel_map
 from gptools._util.progress import progress
 from gptools.genotypes import Genotypes
-from gptools.models import GBLUP, GBLUPClassifier
+from gptools.models import GBLUP, GBLUPClassifier, SingleStep
 from gptools.models.base import GenomicModel
 from gptools.models.foreign import genomic_copy
 from gptools.models.linear.gblup import KinshipBLUP
-from gptools.training import BySample, Training
+from gptools.training import BySample, Relatives, Training
 from gptools.validation.holdouts import Dataset, Holdout
 
 
@@ -94,7 +94,8 @@ def cross_validate(
     g, y, covariates, sample_weight, error_variance
         As for `Training.of`. The folds share one imputation and the work of one kinship.
     model
-        Any estimator; by default GBLUP, from the kinship alone.
+        Any estimator; by default GBLUP, from the kinship alone. `SingleStep` also learns from the lines of `y`
+        without genotypes, unless their group is held out.
     folds, groups, seed
         The number of folds, which keep the groups whole. Near-duplicate lines stay together only if `groups` says so.
 
@@ -107,6 +108,9 @@ def cross_validate(
     everyone = Training.of(
         g, y, covariates=covariates, sample_weight=sample_weight, groups=groups, error_variance=error_variance
     )
+    if isinstance(model, SingleStep):
+        adjustments = {"covariates": covariates, "sample_weight": sample_weight, "error_variance": error_variance}
+        everyone = replace(everyone, relatives=Relatives.of(g, y, groups=groups, **adjustments))
     if model is None:
         model, everyone = KinshipBLUP(), everyone.numeric()
     fold = draw_folds(len(everyone.y), folds, groups=everyone.groups, seed=seed)

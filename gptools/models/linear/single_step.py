@@ -1,0 +1,265 @@
+"""Single-step GBLUP: one model for the lines with genotypes and those that have only a pedigree."""
+
+import warnings
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from gptools import qc
+from gptools._numerics.folds import group_numbers
+from gptools._util.errors import InputError, examples
+from gptools._util.parallel import serial_blas
+from gptools.genotypes import Genotypes
+from gptools.genotypes.imputed import recovered_shares
+from gptools.kinship import pooled
+from gptools.mixed import engine
+from gptools.mixed.additive import inherited_columns
+from gptools.mixed.families import family_ratio
+from gptools.models.base import GenomicRegressor, Samples
+from gptools.models.solution import LinearScore
+from gptools.pedigree.combined import Combined
+from gptools.pedigree.table import PARENTS, completed
+from gptools.training import BySample, Relatives, Training
+
+UNNAMED = ""
+FEWEST_CALLED = 0.25  # Of the typical line's share of called markers
+GAIN_PER_RECORD = 1e-9  # In log likelihood. REML then stops within about 0.1% of the variances, at any size.
+
+
+class SingleStep(GenomicRegressor, LinearScore):
+    """BLUP on the relationship H, which joins a pedigree's with the markers' (Legarra et al. 2009).
+
+    After `fit`: `breeding_values_` and `reliabilities_` of everyone in the pedigree or the genotypes, and the table
+    `lines_`; `mean_`, `genetic_variance_` and `residual_variance_`; and the markers' `effects_`. Breeding values are
+    deviations from the phenotyped lines' mean, among which the true ones have the SD `genetic_sd_`. As in `GBLUP`,
+    they keep the families' differences even where the family is a covariate.
+
+    `predict` takes any genotyped lines. It adds the part that the markers do not carry for those that the pedigree
+    names. `explain` gives the markers' part.
+
+    Parameters
+    ----------
+    pedigree
+        Indexed by sample: parent1 and parent2, as from `read_pedigree`.
+    blend
+        The share of the genetic variance that follows the pedigree and not the markers. 1 gives pedigree BLUP.
+    """
+
+    stored = (
+        *LinearScore.stored,
+        "mean_",
+        "genetic_variance_",
+        "residual_variance_",
+        "genetic_sd_",
+        "samples_",
+        "estimates_",
+        "polygenic_",
+        "across_families_",
+    )
+
+    across_families_: SingleStep | None
+
+    def __init__(self, pedigree: pd.DataFrame, *, blend: float = 0.05) -> None:
+        self.pedigree = pedigree
+        self.blend = blend
+
+    def fit(
+        self,
+        X: Samples,
+        y: BySample,
+        sample_weight: BySample | None = None,
+        *,
+        covariates: BySample | None = None,
+        groups: BySample | None = None,
+        error_variance: BySample | None = None,
+    ) -> Self:
+        """Learn from the pedigree, the genotypes and all phenotypes.
+
+        Parameters
+        ----------
+        X
+            `Genotypes`, or a DataFrame of samples x markers. Lines without a phenotype take part too.
+        y
+            Phenotypes by sample, of lines with genotypes or without.
+        sample_weight, covariates, groups, error_variance
+            As for `GBLUP`, for the samples of `y`.
+
+        Returns
+        -------
+        The model itself, fitted.
+        """
+        if not isinstance(X, Genotypes | pd.DataFrame):
+            raise InputError("SingleStep finds samples in the pedigree by name. Give it `Genotypes`, not an array.")
+        g = X if isinstance(X, Genotypes) else replace(self._wrap(X, reset=True), samples=X.index.astype("str"))
+        relatives = Relatives.of(
+            g, y, sample_weight=sample_weight, covariates=covariates, groups=groups, error_variance=error_variance
+        )
+        self.remember_markers(relatives.genotypes)
+        self._fit_all(relatives.genotypes, relatives.records, g.samples)
+        return self
+
+    @property
+    def lines_(self) -> pd.DataFrame:
+        """By sample: breeding_value, reliability, phenotyped, genotyped, and the prediction error variance pev."""
+        check_is_fitted(self)
+        estimates = (self.across_families_ or self).estimates_
+        return pd.DataFrame(estimates, pd.Index(self.samples_, dtype="str", name="sample")).sort_index()
+
+    @property
+    def breeding_values_(self) -> pd.Series:
+        return self.lines_["breeding_value"]
+
+    @property
+    def reliabilities_(self) -> pd.Series:
+        return self.lines_["reliability"]
+
+    def breeding_values(self, X: Samples) -> np.ndarray:
+        """Predict the breeding values of any genotyped lines.
+
+        Parameters
+        ----------
+        X
+            As for `predict`.
+
+        Returns
+        -------
+        numpy.ndarray
+            On the scale of `breeding_values_`.
+        """
+        model = self.across_families_ or self
+        return model.predict(X) - model.mean_
+
+    def pedigree_part(self, samples: pd.Index) -> np.ndarray:
+        """What `predict` adds to the markers' effects for each sample: 0 if the pedigree does not name it."""
+        return np.append(self.polygenic_, 0)[pd.Index(self.samples_).get_indexer(samples)]
+
+    def view(self, X: Samples) -> Genotypes:
+        g = super().view(X)
+        if isinstance(X, Genotypes):
+            return g
+        # The numbers of an array's rows may also be names in the pedigree.
+        names = X.index if isinstance(X, pd.DataFrame) else [UNNAMED] * len(g)
+        return replace(g, samples=pd.Index(names).astype("str"))
+
+    def saved_settings(self) -> dict[str, Any]:
+        table = completed(self.pedigree).reset_index().fillna(UNNAMED)
+        return {"pedigree": table.to_numpy(str), "blend": self.blend}
+
+    @classmethod
+    def from_saved_settings(cls, settings: dict[str, Any]) -> Self:
+        table = pd.DataFrame(settings["pedigree"], columns=["sample", *PARENTS], dtype="str").set_index("sample")
+        return cls(table.mask(table == UNNAMED), blend=settings["blend"])
+
+    def _fit(self, training: Training) -> None:
+        own, relatives = training.genotypes, training.relatives
+        if relatives is None:
+            return self._fit_all(own, training, own.samples)
+        g = relatives.genotypes
+        if not g.markers.index.equals(own.markers.index):
+            g = pooled(g.select(markers=own.markers.index))
+        return self._fit_all(g, relatives.records, own.samples)
+
+    @serial_blas()
+    def _fit_all(self, g: Genotypes, records: Training, reference: pd.Index) -> None:
+        """The `reference` samples give the allele frequencies."""
+        if not 0 < self.blend <= 1:
+            raise InputError(f"`blend` is a share above 0 and at most 1, not {self.blend}.")
+        pedigree, g = completed(self.pedigree, g.samples), _well_called(g)
+        reference = g.samples.intersection(reference) if g.samples.isin(reference).any() else g.samples
+        records = _of_known_lines(records.numeric(), pedigree.index)
+        combined = Combined.of(pedigree, g, reference, self.blend)
+
+        # What the groups stand for is judged as GBLUP judges it, on the lines that have genotypes.
+        genotyped = _genotyped_part(records, g)
+        records = records if genotyped and family_ratio(genotyped) else replace(records, groups=None)
+        self._fit_with(combined, g, records)
+        if families := inherited_columns(genotyped) if genotyped else list(records.family_columns):
+            self.across_families_ = wider = SingleStep(self.pedigree, blend=self.blend)
+            wider.remember_markers(g)
+            wider._fit_with(combined, g, records.replace(covariates=np.delete(records.covariates, families, axis=1)))
+
+    def _fit_with(self, combined: Combined, g: Genotypes, records: Training) -> None:
+        everyone, names = combined.ancestry.samples, records.genotypes.samples
+        design = engine.indicators(everyone.get_indexer(names), len(everyone))
+        block = combined.genotyped, combined.correction
+        term = engine.Term(design, precision=combined.ancestry.inverse(), dense_block=block)
+        shares = design.T @ records.weight / records.weight.sum()
+        relationships = _about_mean(engine.prior(term), "prior", shares)
+
+        y, floor, terms = records.y, records.residual_floor, {"lines": term}
+        if records.groups is not None:
+            family = group_numbers(len(y), records.groups)
+            terms["families"] = engine.Term(engine.indicators(family, family.max() + 1))
+        fit = engine.fit(y, records.fixed, terms, records.weight, floor, enough_gain=GAIN_PER_RECORD * len(y))
+        self.genetic_variance_, self.residual_variance_ = fit.variances["lines"], fit.residual_variance
+        values, errors = fit.effects["lines"], _about_mean(fit, "lines", shares)
+        total = self.genetic_variance_ * relationships
+        self.genetic_sd_, self.samples_ = float(np.sqrt(shares @ total)), everyone.to_numpy(str)
+        self.estimates_ = {
+            "breeding_value": values - shares @ values,
+            "reliability": np.clip((total - errors) / np.where(total > 0, total, 1), 0, 1),
+            "phenotyped": everyone.isin(names),
+            "genotyped": everyone.isin(g.samples),
+            "pev": errors,
+        }
+        self.across_families_ = None
+
+        # As for GBLUP, a prediction is for the average covariates of the genotyped lines.
+        typical = records.fixed[names.isin(g.samples)] if names.isin(g.samples).any() else records.fixed
+        level = float(typical.mean(axis=0) @ fit.fixed_effects)
+        self.mean_ = level + float(shares @ values)
+        self._keep_effects(combined, g, values, level)
+
+    def _keep_effects(self, combined: Combined, g: Genotypes, values: np.ndarray, level: float) -> None:
+        """Part the genotyped lines' `values` into what their markers carry, and what only the pedigree does."""
+        dual = combined.genomic_inverse @ values[combined.genotyped]
+        self.means_ = combined.centre
+        self.effects_ = combined.marker_variance * (g.marker_sums(dual) + (g.means - self.means_) * dual.sum())
+        self.intercept_ = float(level + combined.shift * dual.sum() - self.effects_ @ self.means_)
+        self.polygenic_ = combined.blend * combined.ancestry.times(np.bincount(combined.genotyped, dual, len(values)))
+
+    def _predict(self, g: Genotypes) -> np.ndarray:
+        return self._score(g) + self.pedigree_part(g.samples)
+
+
+def _of_known_lines(records: Training, everyone: pd.Index) -> Training:
+    names = records.genotypes.samples
+    known = names.isin(everyone)
+    if known.sum() < 2:
+        raise InputError(
+            f"Only {known.sum()} phenotyped sample(s) are in the pedigree or the genotypes. Those name "
+            f"{examples(everyone)}; the phenotypes name {examples(names)}."
+        )
+    if known.all():
+        return records
+    warnings.warn(
+        f"{(~known).sum():,} phenotyped samples are in neither the pedigree nor the genotypes, and are left out: "
+        f"{examples(names[~known])}.",
+        stacklevel=5,
+    )
+    return records.take(known)
+
+
+def _well_called(g: Genotypes) -> Genotypes:
+    """A line of mostly mean dosages would be held at the mean. It is better known from its pedigree alone."""
+    called = recovered_shares(g) * (1 - qc.sample_summary(replace(g, fill=None))["missing"].to_numpy())
+    enough = called >= FEWEST_CALLED * np.median(called)
+    return g if enough.all() else g[enough]
+
+
+def _genotyped_part(records: Training, g: Genotypes) -> Training | None:
+    """None if there are no groups, which is all that it is needed for."""
+    names = records.genotypes.samples
+    genotyped = names.isin(g.samples)
+    if records.groups is None or genotyped.sum() < 2:
+        return None
+    return replace(records.take(genotyped), genotypes=g.select(samples=names[genotyped]))
+
+
+def _about_mean(fit: engine.Fit, name: str, shares: np.ndarray) -> np.ndarray:
+    """The error variance of each level's difference from the mean that `shares` weighs."""
+    with_mean = fit.error_covariances(name, shares)
+    return np.maximum(fit.error_variances(name) - 2 * with_mean + shares @ with_mean, 0)
