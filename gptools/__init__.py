@@ -36,6 +36,7 @@ __all__ = [
 # As in SciPy and scikit-learn, a topic is imported when it is first used: between them they load seconds of libraries.
 _TOPICS = (
     "crosses",
+    "environments",
     "explain",
     "explorer",
     "formulas",

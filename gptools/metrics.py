@@ -1,6 +1,6 @@
 """Scores of held-out predictions, with intervals and paired differences."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
 import pandas as pd
@@ -70,6 +70,50 @@ def predictive_ability(rows: pd.DataFrame, *, seed: int = 1) -> tuple[float, flo
     """One model's r and its 95% interval, from rows with fold, unit, observed and predicted."""
     resampled = _r(_jackknife(rows["unit"], seed), rows)
     return resampled[0], *_interval("r", resampled, rows)
+
+
+def ability_by(
+    rows: pd.DataFrame, by: str, overall: str, *, apart: Collection[str] = (), seed: int = 1
+) -> pd.DataFrame:
+    """One model's r within each level of a column, and the mean over the levels, with 95% intervals.
+
+    Parameters
+    ----------
+    rows
+        As for `predictive_ability`, with `group`, and another model's predictions in `baseline`.
+    by, overall
+        The column, and what to call the mean over its levels.
+    apart
+        Levels that do not count in that mean.
+    seed
+        As for `score`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        By level: n, r, low, high, the paired gain over the baseline, gain_low, gain_high, and r_within_groups.
+    """
+    kept, places = _jackknife(rows["unit"], seed), rows.groupby(by).indices
+    resampled = {}
+    for level, at in places.items():
+        own, masks = rows.iloc[at], kept[:, at]
+        # A block without a sample of this level would repeat the whole.
+        used = np.append(True, ~masks[1:].all(axis=1))
+        r, theirs = np.full((2, len(kept)), np.nan)
+        r[used], theirs[used] = _r(masks[used], own), _r(masks[used], own.assign(predicted=own["baseline"]))
+        within = NUMBER_METRICS["r_within_groups"](masks[:1], own)
+        resampled[level] = np.array([r, r - theirs, within.repeat(len(r))])
+    if levels := [level for level in places if level not in apart and np.isfinite(resampled[level][0, 0])]:
+        stack = np.array([resampled[level] for level in levels])
+        stack = np.where(np.isnan(stack), stack[..., :1], stack)
+        resampled[overall] = _ratio(np.nansum(stack, axis=0), np.isfinite(stack).sum(axis=0))
+        places[overall] = np.concatenate([places[level] for level in levels])
+    table = {}
+    for level, (r, gain, within) in resampled.items():
+        own = rows.iloc[places[level]]
+        table[level] = len(own), r[0], *_interval("r", r, own), gain[0], *_interval("gain", gain, own), within[0]
+    columns = ["n", "r", "low", "high", "gain", "gain_low", "gain_high", "r_within_groups"]
+    return pd.DataFrame.from_dict(table, "index", columns=columns).rename_axis(by)
 
 
 def effective_groups(units: pd.Series) -> float:

@@ -59,7 +59,7 @@ def test_every_promised_file_is_there(run):
     names = ["split", "gwas", "selected_markers", "panel", "predictions", "regions", "metrics", "held_out"]
     assert all((run.trait / f"{name}.tsv").is_file() for name in names)
     assert sorted(path.name for path in (run.trait / "notebooks").iterdir()) == [
-        spec.notebook for spec in STAGES.values() if spec.name != "hybrids"
+        spec.notebook for spec in STAGES.values() if spec.name not in ("environments", "hybrids")
     ]
     columns = "stage model marker_set n_markers split score_kind n metric value low high"
     assert " ".join(table(run.trait / "metrics.tsv").columns) == columns
@@ -136,7 +136,9 @@ def test_neither_test_phenotypes_nor_the_cores_change_anything_learned(run, tmp_
 
 def test_a_rerun_skips_what_is_unchanged_and_shows_nothing_stale(copied):
     study, folder = copied / "study.yaml", copied / "out/Yield"
-    assert command("run", study, "--trait", "Yield").output.count("is up to date") == len(STAGES.keys() - {"hybrids"})
+    assert command("run", study, "--trait", "Yield").output.count("is up to date") == len(
+        STAGES.keys() - {"environments", "hybrids"}
+    )
 
     (folder / "notes.txt").write_text("mine")
     (folder / "panel.tsv").write_text("my edits")

@@ -20,7 +20,7 @@ def filter_rows(cells: Cells, keep: RowFilter | None, drop: RowFilter | None) ->
         for name, given in (rules or {}).items():
             column = named(f"`{setting}`: {cells.place}", cells.table.columns, name, cells.hint)
             values = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-            passes = _matching(f"`{setting}`: {cells.place}", cells.table[column], values) == wanted
+            passes = matching(f"`{setting}`: {cells.place}", cells.table[column], values) == wanted
             cells.notes[f'rows left out by `{setting}`, for their "{column}"'] = int((kept & ~passes).sum())
             kept &= passes
     if kept.all():
@@ -30,7 +30,9 @@ def filter_rows(cells: Cells, keep: RowFilter | None, drop: RowFilter | None) ->
     cells.table = cells.table[kept]
 
 
-def _matching(place: str, column: pd.Series, values: Iterable[object]) -> pd.Series:
+def matching(place: str, column: pd.Series, values: Iterable[object]) -> pd.Series:
+    """Which cells hold one of the values, in any case. A value that none holds is refused."""
+
     def plain(cell: object) -> str:
         """Tables that passed through R or pandas spell a year as 2026.0."""
         return re.sub(r"^(-?\d+)[.,]0+$", r"\1", str(cell).strip().casefold())

@@ -81,12 +81,7 @@ class _Teacher:
         training = self.training.on_markers(positions)
         if self.classes:
             return class_model(seed).fit_training(training)
-        student = models.RRBLUP()
-        student.effects_, student.penalty_ = effects[:, 0], 0.0
-        student.means_ = training.genotypes.means
-        student.intercept_ = float(self.centre - training.genotypes.means @ student.effects_)
-        student.remember_markers(training.genotypes)
-        return student
+        return models.RRBLUP.from_effects(training.genotypes, effects[:, 0], self.centre)
 
 
 def class_model(seed: int) -> GenomicModel:

@@ -109,7 +109,8 @@ def link_by_kinship(links: Links, means: np.ndarray, weight: np.ndarray, varianc
     root, seen = root @ directions, slice(len(directions) - len(estimates), None)
 
     # Markers may miss a true difference altogether. That is believed as far as the shared lines show it.
-    sizes = np.ptp(shifts @ directions[:, seen], axis=0)
+    moves = shifts @ directions[:, seen]
+    sizes, matters = np.ptp(moves, axis=0), moves.std(axis=0) > 0.05 * left.std()
     totals = 1 + np.array([errors, errors + np.square(left.std() / sizes)])
     chances = softmax(
         np.log([[1 - UNMARKED_CHANCE], [UNMARKED_CHANCE]] / np.sqrt(totals)) - estimates**2 / totals / 2, 0
@@ -117,7 +118,7 @@ def link_by_kinship(links: Links, means: np.ndarray, weight: np.ndarray, varianc
     corrections = (chances * estimates / totals).sum(axis=0)
     effects = links.effects + root[:, seen] @ corrections
     root[:, seen] *= np.sqrt((chances * (1 - 1 / totals + np.square(estimates / totals - corrections))).sum(axis=0))
-    return Links(effects - effects.mean(), root, links.shares, True, bool((chances[1] > 0.9).any()))
+    return Links(effects - effects.mean(), root, links.shares, True, bool((chances[1] > 0.9)[matters].any()))
 
 
 def _shifts_by_kinship(

@@ -26,6 +26,15 @@ class RRBLUP(GenomicRegressor, LinearScore):
 
     stored: ClassVar[tuple[str, ...]] = (*LinearScore.stored, "penalty_")
 
+    @staticmethod
+    def from_effects(g: Genotypes, effects: np.ndarray, mean: float) -> RRBLUP:
+        """A model with given marker effects, which predicts `mean` for the average sample of `g`."""
+        model = RRBLUP()
+        model.effects_, model.penalty_, model.means_ = effects, 0.0, g.means
+        model.intercept_ = float(mean - g.means @ effects)
+        model.remember_markers(g)
+        return model
+
     def _fit(self, training: Training) -> None:
         fit = fit_ridge(training)
         self.effects_, self.penalty_ = fit.coefficients, fit.variance_ratio

@@ -168,6 +168,18 @@ class Formulas(Section):
     ne: float = setting(100, "The effective population size, for Goddard's formula of 2009.", ge=1)
 
 
+class Environments(Section):
+    by: Several[str] = setting([], "Columns, such as the site, whose levels join trials into one environment.")
+    target_columns: Several[str] = setting([], "Columns that describe environments; each value names a target.")
+    targets: dict[str, Annotated[Several[str], Field(min_length=1)]] = setting(
+        {}, "By name of a target: its environments."
+    )
+    factors: Count | None = setting(None, "Factors in the genetic covariance; 2 in a large table by default.", le=10)
+    rounds: Count | None = setting(
+        None, "Of the 5 folds of cells and of environments, how many are run; 2 in a large table by default.", le=5
+    )
+
+
 class Cluster(Section):
     scheduler: str | None = setting(None, "The address of a running Dask scheduler.")
     slurm_jobs: Count | None = setting(
@@ -252,6 +264,7 @@ class Parameters(Section):
     merit: Merit = setting({}, "Which lines are best over several traits?")
     crosses: Crosses = setting({}, "Which crosses should I make?")
     formulas: Formulas = setting({}, "What accuracy can a design reach?")
+    environments: Environments = setting({}, "Do lines rank alike everywhere?")
     cluster: Cluster = setting({}, "Where do the notebooks run? On this machine by default.")
 
     model_config = ConfigDict(validate_default=True, protected_namespaces=())

@@ -90,6 +90,14 @@ STAGES = {
             "The accuracy formulas are for training lines that do not share parents as hybrids do.",
         ),
         StageSpec(
+            "environments",
+            "09_environments.ipynb",
+            "Environments",
+            "environments",
+            ("preprocess",),
+            "Genetic correlations between environments are for quantitative traits.",
+        ),
+        StageSpec(
             "hybrids",
             "11_hybrids.ipynb",
             "Hybrids",

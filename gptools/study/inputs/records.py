@@ -105,7 +105,8 @@ class Records:
         kinds = self.parameters.kinds
         labels = [name for name in self.columns if kinds.get(name, "text" * describes_trial(name)) == "text"]
         taken = {*self.parameters.design_columns, *self.facts["factors"], *self.facts["covariates"], *labels}
-        taken.update(*self.parameters.environment_columns.values())
+        section = self.parameters.environments
+        taken.update(*self.parameters.environment_columns.values(), section.by, section.target_columns)
         usable = [name for name in self.columns if name not in taken and (name in self.faults or self.kind(name))]
         if not usable:
             raise InputError(

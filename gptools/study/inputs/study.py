@@ -17,6 +17,7 @@ from gptools.study.config import layout
 from gptools.study.config.parameters import Parameters
 from gptools.study.config.settings import read_parameters
 from gptools.study.config.stages import StageSpec
+from gptools.study.inputs.environments import why_no_environments
 from gptools.study.inputs.files import InputFiles
 from gptools.study.inputs.hybrids import Hybrids
 from gptools.study.inputs.records import Records
@@ -56,6 +57,8 @@ class Study:
             return f'This trait shares the panel of "{sharing[0]}".'
         if spec.name == "crosses" and (ploidy := self.genotypes.ploidy) > 1 and ploidy % 2:
             return f"Lines of ploidy {ploidy} have no regular meiosis, so their crosses cannot be predicted."
+        if spec.name == "environments" and self.records.kind(trait) == "quantitative":
+            return why_no_environments(self.records, trait)
         return spec.not_for_classes if self.records.kind(trait) != "quantitative" else None
 
     @cached_property

@@ -15,7 +15,12 @@ from markupsafe import Markup
 from gptools.study.output.findings import ADVICE, SOURCE_MARK
 
 NOT_IN_REPORT = "gptools_not_in_report"  # In the metadata of a cell's output
-HEADLINES = ("Predictive ability", "Correctly classified", "Within families or clusters")  # Labels of figures
+HEADLINES = (
+    "Predictive ability",
+    "Correctly classified",
+    "Within families or clusters",
+    "By environment",
+)  # Labels of figures
 LEADERS = ("Best new lines", "Best untested hybrids")
 # Tags of cells
 CAPTION = "caption"  # Prose that is dropped if the code below it shows no figure or table

@@ -32,6 +32,7 @@ READING_ORDER = (
     "predict",
     "crosses",
     "compare",
+    "environments",
     "panel",
     "select",
     "regions",

@@ -11,6 +11,7 @@ from gptools._util.errors import InputError, examples
 from gptools._util.numbers import number
 from gptools.genotypes import chromosome_order
 from gptools.study.config.stages import STAGES, StageSpec
+from gptools.study.inputs.environments import named_targets
 from gptools.study.inputs.markers import imported_gwas, listed_markers, study_genes
 from gptools.study.inputs.parents import crossing_rules
 from gptools.study.inputs.phenotypes import training_lines, trait_phenotypes
@@ -49,6 +50,8 @@ def check_stage_files(study: Study, trait: str, specs: Iterable[StageSpec]) -> l
         notes.append(f"{len(listed_markers(p.select.preset, trait, study, markers.index))} preset markers.")
     if "regions" in names and p.regions.genes:
         notes.append(f"{len(study_genes(study)):,} genes.")
+    if "environments" in names and (targets := named_targets(study.records, trait)):
+        notes.append(f"Targets: {examples(targets, most=8)}.")
     if "panel" in names:
         listed_markers(p.panel.exclude, trait, study, markers.index)
         if len(listed_markers(p.panel.include, trait, study, markers.index)) > p.panel.size:

@@ -44,11 +44,14 @@ def against_gblup(scores: pd.DataFrame) -> str:
     difference = f"{gap['value']:+.3f} against all-marker GBLUP"
     if pd.isna(gap["low"]):
         return f"{difference}, from too few groups to tell it from noise"
-    if gap["low"] >= CLEAR_GAP or gap["high"] <= -CLEAR_GAP:
-        verdict = "a real gain" if gap["low"] > 0 else "a real loss"
-    else:
-        verdict = "borderline" if gap["low"] > 0 or gap["high"] < 0 else "within noise"
-    return f"{difference} ({gap['low']:+.3f} to {gap['high']:+.3f}), which is {verdict}"
+    return f"{difference} ({gap['low']:+.3f} to {gap['high']:+.3f}), which is {judged(gap['low'], gap['high'])}"
+
+
+def judged(low: float, high: float) -> str:
+    """What the interval of a paired difference says of it."""
+    if low >= CLEAR_GAP or high <= -CLEAR_GAP:
+        return "a real gain" if low > 0 else "a real loss"
+    return "borderline" if low > 0 or high < 0 else "within noise"
 
 
 def sourced(value: str, source: str) -> str:

@@ -1,0 +1,55 @@
+"""What the predictions in each environment say of a line: its value for a target, and its stability."""
+
+from collections.abc import Mapping, Sequence
+
+import pandas as pd
+
+from gptools.models import RRBLUP, MultiTrait
+
+
+def with_targets(predicted: pd.DataFrame, targets: Mapping[str, Sequence[str]]) -> pd.DataFrame:
+    """Lines x environments, after a column for each target: the mean of its environments."""
+    means = {name: predicted[list(members)].mean(axis=1) for name, members in targets.items()}
+    return pd.concat([pd.DataFrame(means, predicted.index), predicted], axis=1)
+
+
+def target_model(model: MultiTrait, environments: Sequence[str]) -> RRBLUP:
+    """The marker effects for the mean of some of a fitted model's environments, as a model of one trait."""
+    columns = pd.Index(model.columns_).get_indexer(environments)
+    return RRBLUP.from_effects(model.reference_, model.effects_[:, columns].mean(axis=1), model.mean_[columns].mean())
+
+
+def stability(predicted: pd.DataFrame, *, lower_is_better: bool = False) -> pd.DataFrame:
+    """How far each line's standing changes between environments.
+
+    Parameters
+    ----------
+    predicted
+        Lines x environments, with no cell empty.
+    lower_is_better
+        Whether rank 1 is the lowest value.
+
+    Returns
+    -------
+    pandas.DataFrame
+        By line, the best first: its `mean` and `rank`; its `best_rank` and `worst_rank` in any environment;
+        `interaction_sd`, the root mean square of its interactions (Wricke's ecovalence, in the trait's unit); and the
+        `slope` on the environments' means (Finlay and Wilkinson 1963), which is above 1 for a line that gains more
+        than others from a better environment. The slope needs three environments whose means differ.
+    """
+    levels = predicted.mean() - predicted.mean(axis=None)
+    mean = predicted.mean(axis=1)
+    interactions = predicted.sub(mean, axis=0) - levels
+    ranks = predicted.rank(method="min", ascending=lower_is_better).astype(int)
+    has_slope = len(levels) > 2 and levels.std() > predicted.std().mean() / 2
+    table = pd.DataFrame(
+        {
+            "mean": mean,
+            "rank": mean.rank(method="min", ascending=lower_is_better).astype(int),
+            "best_rank": ranks.min(axis=1),
+            "worst_rank": ranks.max(axis=1),
+            "interaction_sd": (interactions**2).mean(axis=1) ** 0.5,
+            "slope": 1 + interactions @ levels / (levels @ levels) if has_slope else float("nan"),
+        }
+    )
+    return table.sort_values("rank", kind="stable")
