@@ -121,7 +121,7 @@ def awkward_plots():
 def test_faulty_targets_are_named(tmp_path, settings, message):
     study = Study.open(write_study(tmp_path, awkward_plots(), environment="site", environments=settings))
     with pytest.raises(gptools.InputError, match=message):
-        named_targets(study.records, "Yield")
+        named_targets(study.records, "Yield", study.genotypes.samples)
 
 
 def test_the_stage_is_skipped_without_two_usable_environments(tmp_path):

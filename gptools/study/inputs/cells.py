@@ -16,7 +16,7 @@ def trait_environments(study: Study, trait: str, data: Dataset) -> Environments:
     """
     p, split = study.parameters, study.samples.split
     plots, trials, names = environment_plots(study.records, trait)
-    verdict = environment_verdicts(study.records, trait)
+    verdict = environment_verdicts(study.records, trait, study.genotypes.samples)
     found = environment_means(
         plots[(verdict[names] == USED).to_numpy()],
         trait,
@@ -32,7 +32,7 @@ def trait_environments(study: Study, trait: str, data: Dataset) -> Environments:
     cells = found.cells.reindex(samples).sub(pd.Series(effects, samples), axis=0).rename_axis("sample")
     verdict[cells.columns[cells.count() == 0]] = "none of its lines passed the filters"
     cells = cells.dropna(how="all").dropna(how="all", axis=1)
-    wanted = {ALL: list(cells), **named_targets(study.records, trait)}
+    wanted = {ALL: list(cells), **named_targets(study.records, trait, study.genotypes.samples)}
     targets = {name: [one for one in members if one in cells] for name, members in wanted.items()}
     empty = pd.Series(
         {name: "a target without a usable environment" for name in targets if not targets[name]}, dtype="str"

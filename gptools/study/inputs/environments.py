@@ -24,22 +24,22 @@ def environment_plots(records: Records, trait: str) -> tuple[pd.DataFrame, list[
     return plots, trials, labels(plots, settings.by or trials)
 
 
-def environment_verdicts(records: Records, trait: str) -> pd.Series:
+def environment_verdicts(records: Records, trait: str, genotyped: pd.Index) -> pd.Series:
     """For each environment, `USED` or why it is left out."""
     plots, _, names = environment_plots(records, trait)
-    rows = pd.DataFrame({"sample": plots.index, "value": plots[trait].array})[plots.index.isin(records.genotyped)]
+    rows = pd.DataFrame({"sample": plots.index, "value": plots[trait].array})[plots.index.isin(genotyped)]
     counts = rows.groupby(names[rows.index].to_numpy()).nunique().reindex(names.unique().sort_values(), fill_value=0)
     verdict = pd.Series(USED, counts.index).mask(counts["value"] < 3, "fewer than 3 distinct values")
     return verdict.mask(counts["sample"] < FEWEST_LINES, f"fewer than {FEWEST_LINES} genotyped lines")
 
 
-def why_no_environments(records: Records, trait: str) -> str | None:
+def why_no_environments(records: Records, trait: str, genotyped: pd.Index) -> str | None:
     """Why the environments of a quantitative trait cannot be compared; None if they can."""
     p = records.parameters
     if not (p.trial_columns or trait in p.environment_columns):
         return "The study names no `environment` and no `environment_columns` for this trait."
     try:
-        count = int((environment_verdicts(records, trait) == USED).sum())
+        count = int((environment_verdicts(records, trait, genotyped) == USED).sum())
     except InputError:
         return None  # A fault in its settings fails this stage, and no other.
     if count < 2:
@@ -52,7 +52,7 @@ def why_no_environments(records: Records, trait: str) -> str | None:
     return None
 
 
-def named_targets(records: Records, trait: str) -> dict[str, list[str]]:
+def named_targets(records: Records, trait: str, genotyped: pd.Index) -> dict[str, list[str]]:
     """The study's targets, each with those of its environments that are used for this trait."""
     settings, (plots, trials, names) = records.parameters.environments, environment_plots(records, trait)
     targets: dict[str, list[str]] = {}
@@ -74,5 +74,5 @@ def named_targets(records: Records, trait: str) -> dict[str, list[str]]:
         if name in known.array:
             raise InputError(f'`environments.targets`: "{name}" is an environment. Give the target another name.')
         targets[name] = known[matching(f'`environments.targets`: "{name}": the study', known, members)].tolist()
-    verdict = environment_verdicts(records, trait)
+    verdict = environment_verdicts(records, trait, genotyped)
     return {name: [one for one in members if verdict.get(one) == USED] for name, members in targets.items()}

@@ -58,7 +58,7 @@ class Study:
         if spec.name == "crosses" and (ploidy := self.genotypes.ploidy) > 1 and ploidy % 2:
             return f"Lines of ploidy {ploidy} have no regular meiosis, so their crosses cannot be predicted."
         if spec.name == "environments" and self.records.kind(trait) == "quantitative":
-            return why_no_environments(self.records, trait)
+            return why_no_environments(self.records, trait, self.genotypes.samples)
         return spec.not_for_classes if self.records.kind(trait) != "quantitative" else None
 
     @cached_property

@@ -50,7 +50,7 @@ def check_stage_files(study: Study, trait: str, specs: Iterable[StageSpec]) -> l
         notes.append(f"{len(listed_markers(p.select.preset, trait, study, markers.index))} preset markers.")
     if "regions" in names and p.regions.genes:
         notes.append(f"{len(study_genes(study)):,} genes.")
-    if "environments" in names and (targets := named_targets(study.records, trait)):
+    if "environments" in names and (targets := named_targets(study.records, trait, study.genotypes.samples)):
         notes.append(f"Targets: {examples(targets, most=8)}.")
     if "panel" in names:
         listed_markers(p.panel.exclude, trait, study, markers.index)
