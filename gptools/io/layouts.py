@@ -11,6 +11,7 @@ import pandas as pd
 
 from gptools._util.errors import InputError, examples
 from gptools.io import text
+from gptools.io.design import is_export
 from gptools.io.hybrids import join_hybrids, label_rows
 from gptools.io.samples import loosely
 from gptools.io.tables import SAMPLE_WORDS, distinct_names, from_rows, is_workbook, read_table, to_numbers
@@ -39,6 +40,10 @@ class Cells:
     rows_without_id: list[object] = field(default_factory=list)
     hint: str = ""
     """What a user who misses a column should know."""
+    exported: bool = False
+    values_column: str = ""
+    spread: list[str] = field(default_factory=list)
+    """The traits of a long table, whose values were in `values_column`."""
     parents: dict[str, tuple[str, str]] = field(default_factory=dict)
     """Of each hybrid."""
 
@@ -68,6 +73,7 @@ def read_cells(
     if parents:
         cells.parents, notes = join_hybrids(cells.place, cells.table, parents, cells.id_column, samples)
         cells.notes.update(notes)
+    cells.exported = is_export(cells.table.columns)
     _spread_traits(cells)
     return cells
 
@@ -261,11 +267,12 @@ def _numbers_rows(heading: str) -> bool:
 def _spread_traits(cells: Cells) -> None:
     """Give each trait of a long table a column. Each value stays in its row, so that messages can name it."""
     table, ids = cells.table, cells.table[cells.id_column]
-    if ids.is_unique:
-        return
     others = table.columns.drop(cells.id_column)
     values = text.find_column(others, _VALUE_WORDS)
     names = next(_varying(table[_headed(others, _TRAIT_WORDS + _VAGUE_TRAIT_WORDS * bool(values))], ids), None)
+    if not names and values and (sure := text.find_column(others, _TRAIT_WORDS)):
+        words = table[sure][~table[sure].map(text.is_value)]  # Each line may have only one of the traits.
+        names = sure if 2 * len(words) > len(table) and (cells.exported or words.nunique() > 1) else None
     if not names:
         return
     values = values or text.find_column(others, _VAGUE_VALUE_WORDS)
@@ -279,6 +286,7 @@ def _spread_traits(cells: Cells) -> None:
     kept = table.drop(columns=[names, values])
     spread = pd.concat([kept, *(table[values].where(table[names] == trait, "") for trait in traits)], axis=1)
     cells.table = spread.set_axis(distinct_names([*kept.columns, *traits]), axis=1)
+    cells.values_column, cells.spread = values, cells.table.columns[kept.shape[1] :].tolist()
     cells.notes[f'traits named in the column "{names}", with their values in "{values}"'] = len(traits)
     cells.notes[f'rows without a trait in "{names}", left out'] = int((table[names] == "").sum())
     cells.hint += f' Its traits are the names in "{names}": {examples(traits, most=8)}.'

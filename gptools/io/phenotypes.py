@@ -1,6 +1,5 @@
 """Phenotypes: a row for each plot, or for each sample."""
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
@@ -12,6 +11,7 @@ import pandas as pd
 from gptools._util.errors import InputError, examples
 from gptools.io import text
 from gptools.io.columns import Parser, holds_dates, trait_kind
+from gptools.io.design import describes_trial, design_columns, trial_columns, without_timestamps
 from gptools.io.filters import RowFilter, filter_rows
 from gptools.io.layouts import SHEET, named, read_cells
 from gptools.io.tables import refuse_cells
@@ -19,15 +19,6 @@ from gptools.io.typos import stray_values
 from gptools.trials import adjust_means, most_frequent
 
 type Accepted = Mapping[str, Collection[float | Literal["all"]]]
-
-_TRIAL_HEADING = re.compile(
-    r"(harvest|sowing|planting|crop|growing|test|field|trial|study|site|loc|location|year)?"
-    r"(year|yr|season|site|loc|location|locality|trial|study|env|envt|environ|environment|exp|expt|experiment|nursery"
-    r"|station|field|place|farm|treatment|sheet|jahr|ort|standort|umwelt|versuch|ann[eé]e|lieu|essai|a[nñ]o|local"
-    r"|localidad|sitio|ambiente|ensayo|safra)(s|name|id|dbid|code|no|number)?"
-)
-_TRIAL_WORD = re.compile(r"\D*(year|season|site|location|trial|environment|experiment)\D*")
-_PLOT_HEADING = re.compile(r"(rep|replicate|replication|block|plot|entry)(id|no|number)?|(row|col|column)(no|number)")
 
 
 def read_phenotypes(
@@ -43,6 +34,7 @@ def read_phenotypes(
 ) -> pd.DataFrame:
     """Read a table with one row for each sample.
 
+    The design columns of Breedbase and Field Book are left out, unless `columns` names them.
     Several rows of a sample are replicates: numbers are averaged, and of classes the most frequent is taken. Rows from
     several environments give adjusted means. To allow for blocks too, use `read_records` and `trials.adjust_means`.
 
@@ -73,6 +65,12 @@ def read_phenotypes(
     attrs, records.attrs = records.attrs, {}
     present = [*records.columns, *attrs["faults"], attrs["sample_column"]]
     wanted = present[:-1] if columns is None else [named(path, present, name, attrs["hint"]) for name in columns]
+    if columns is None and attrs["exported"]:
+        design = [name for name in attrs["design"] if name not in (kinds or {})]
+        attrs["notes"] |= (
+            {f"columns that describe the trial, left out ({examples(design)})": len(design)} if design else {}
+        )
+        wanted = [name for name in wanted if name not in design]
     if faults := [fault for name, fault in attrs["faults"].items() if name in wanted]:
         raise InputError(faults[0])
     if attrs["sample_column"] in wanted:
@@ -139,10 +137,15 @@ def read_records(
         Indexed by sample. Numbers are float64; classes are text with one spelling each. `attrs` holds `notes`, which
         count what was left out or reinterpreted; `sample_column`; `faults` and `missing_codes`, both by column;
         `rows_without_id`; and the `factors` and `covariates` that a TASSEL file declares.
+        `design` lists the columns that describe the trial; `exported` says that the file is from Breedbase or Field
+        Book; `spread` gives the traits of a long table, under the heading of their values.
     """
     cells = read_cells(Path(path), sample_column, samples, _listed(sheets), parents)
     filter_rows(cells, keep_rows, drop_rows)
     table, notes = cells.table, cells.notes
+    design = [name for name in design_columns(table.columns) if name not in {*cells.spread, cells.id_column}]
+    if exported := cells.exported:
+        table, notes["values followed by a timestamp, read without it"] = without_timestamps(table)
 
     def column(name: object) -> str:
         return named(cells.place, table.columns, name, cells.hint)
@@ -156,8 +159,8 @@ def read_records(
     for name in table.columns.drop(cells.id_column) if columns is None else dict.fromkeys(columns):
         try:
             written = table[column(name)]
-            values = parser.parse(written, kinds.get(name) or _label_kind(written))
-            if values.dtype == float:
+            values = parser.parse(written, kinds.get(name) or (_label_kind(written) if name in design else None))
+            if values.dtype == float and name not in design:
                 _refuse_stray(cells.place, written, table[cells.id_column], values, by_trial, accepted.get(name, ()))
         except InputError as error:
             if on_error == "raise":
@@ -167,7 +170,7 @@ def read_records(
         parsed[name] = values
         if values.hasnans and (coded := int((values.isna() & (written != "")).sum())):
             missing_codes[name] = coded
-    dates = [name for name, values in parsed.items() if name not in kinds and holds_dates(values)]
+    dates = [name for name, values in parsed.items() if name not in (*kinds, *design) and holds_dates(values)]
     notes[f"columns of dates, which are no traits unless their kind is set ({examples(dates)})"] = len(dates)
     notes["cells with a code for a missing value"] = sum(missing_codes.values())
     records = pd.DataFrame(parsed, index=table.index).set_axis(pd.Index(table[cells.id_column], name="sample"))
@@ -178,50 +181,17 @@ def read_records(
         "missing_codes": missing_codes,
         "rows_without_id": cells.rows_without_id,
         "hint": cells.hint,
+        "design": design,
+        "exported": exported,
+        "spread": {cells.values_column: cells.spread} if cells.spread else {},
         "parents": cells.parents,
     }
     return records
 
 
-def trial_columns(records: pd.DataFrame, factors: Collection[str] = (), *, within: Sequence[str] = ()) -> list[str]:
-    """The columns with a heading such as year, site or trial in which a sample has several values.
-
-    Parameters
-    ----------
-    records
-        As from `read_records`.
-    factors
-        Further columns that may name trials, whatever their heading.
-    within
-        Columns that are known to name trials. Only differences within their levels count.
-    """
-
-    def reads_like_trial(name: str) -> bool:
-        word = text.word(name)
-        if _TRIAL_HEADING.fullmatch(word):
-            return records[name].dtype != float or not (records[name] % 1 > 0).any()
-        if _TRIAL_WORD.fullmatch(word):  # "Year of harvest" names trials, but "Yield per year" does not.
-            return records[name].dtype != float or bool(records[name].dropna().isin(range(1950, 2100)).all())
-        return name in factors and not _PLOT_HEADING.fullmatch(word)
-
-    def varies(labels: pd.Series) -> bool:
-        repeats = 2 * labels.nunique() <= labels.count()  # Field Book's "location" holds each plot's coordinates.
-        keys = [records.index, *(records[known] for known in within)]
-        return repeats and labels.groupby(keys).nunique().max() > 1
-
-    return [name for name in records.columns if name not in within and reads_like_trial(name) and varies(records[name])]
-
-
-def describes_trial(heading: str) -> bool:
-    """Whether a heading is one such as year, site, replicate or plot."""
-    word = text.word(heading)
-    return bool(_TRIAL_HEADING.fullmatch(word) or _PLOT_HEADING.fullmatch(word))
-
-
 def _label_kind(cells: pd.Series) -> str | None:
     """Trials named 1, 2 and 3b are labels, not a mistyped trait."""
-    is_label = describes_trial(str(cells.name)) and 0.5 <= cells.map(text.is_value).mean() < 1
-    return "text" if is_label else None
+    return "text" if 0.5 <= cells.map(text.is_value).mean() < 1 else None
 
 
 def _listed(names: str | Sequence[str]) -> list[str]:
@@ -260,7 +230,7 @@ def _refuse_stray(
     numbers = np.where(np.isin(values.to_numpy(), np.array(accepted, float)), np.nan, values.to_numpy())
     for rows in np.arange(len(numbers)), *trials:
         stray = stray_values(numbers[rows], upper_only=len(rows) < len(numbers))
-        if stray.any() and trait_kind(values) == "quantitative" and not describes_trial(str(cells.name)):
+        if stray.any() and trait_kind(values) == "quantitative":
             rest, first = numbers[rows][~stray], rows[stray][0]
             others = "the other values" + (" of its trial" if len(rows) < len(numbers) else "")
             problem = (

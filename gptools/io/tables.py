@@ -21,7 +21,19 @@ MAX_COLUMNS = 100_000
 NUMBER = r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?"
 SAMPLE_WORDS = [
     *("iid", "sample", "samples", "sampleid", "samplename", "taxa", "taxon", "line", "lines", "lineid", "linename"),
-    *("strain", "germplasmname", "accession", "accessionid", "individual", "ind", "indiv", "animal", "animalid"),
+    *(
+        "strain",
+        "germplasmname",
+        "germplasm",
+        "accession",
+        "accessionname",
+        "accessionid",
+        "individual",
+        "ind",
+        "indiv",
+        "animal",
+        "animalid",
+    ),
     *("gid", "variety", "cultivar", "clone", "hybrid", "genotype", "id", "name"),
 ]
 _FIRST_HEADINGS = {*SAMPLE_WORDS, "entry", "geno", "trait", "marker", "snp"}
@@ -33,7 +45,7 @@ def read_table(path: str | PathLike[str], *, header: bool = True, sheet: str | N
     Parameters
     ----------
     path
-        Delimited text, which may be compressed, or an .xlsx workbook.
+        Delimited text, which may be compressed, or a workbook: .xlsx, .xls or .ods.
     header
         Whether to look for a header. Without one, the columns are named "1", "2" and so on.
     sheet
@@ -175,9 +187,7 @@ def is_workbook(path: Path) -> bool:
     text.require(path)
     with path.open("rb") as file:
         start = file.read(4)
-    if start == b"\xd0\xcf\x11\xe0" or path.suffix.lower() == ".ods":
-        raise InputError(f"{path}: this kind of workbook cannot be read. Save it as .xlsx with no password, or as CSV.")
-    return start == b"PK\x03\x04"
+    return start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 def workbook_rows(path: Path) -> Iterator[Row]:

@@ -13,6 +13,7 @@ from gptools._util.files import atomic, refuse_existing
 from gptools.study.config.notebooks import OWN_STUDY, Notebook, upgrade_advice, upgrade_copy, write_copy
 from gptools.study.config.parameters import Parameters, described
 from gptools.study.config.stages import STAGES, packaged
+from gptools.study.inputs.design import proposed_design
 from gptools.study.inputs.hybrids import parent_columns
 
 STUDY_FILE = Path(OWN_STUDY).name
@@ -33,6 +34,7 @@ def init_study(
         settings: dict[str, object] = {"genotypes": _from(folder, genotypes), "phenotypes": _from(folder, phenotypes)}
         if parents := parents or parent_columns(genotypes, phenotypes):
             settings["hybrid_parents"] = parents
+        settings |= proposed_design(genotypes, phenotypes, parents)
     else:
         settings = dict(DEMO_SETTINGS)
         copies |= {folder / "data" / path.name: path for path in packaged("data").iterdir() if path.is_file()}

@@ -8,7 +8,7 @@ import pandas as pd
 
 from gptools import qc, trials
 from gptools._util.errors import InputError
-from gptools.io.phenotypes import trial_columns
+from gptools.io.design import trial_columns
 from gptools.study.inputs.adjusted import adjusted_once
 from gptools.study.inputs.study import Study
 from gptools.training import encode_covariates

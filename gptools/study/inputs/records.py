@@ -11,7 +11,6 @@ from gptools import io
 from gptools._util.errors import InputError, examples
 from gptools.io.columns import holds_dates
 from gptools.io.layouts import named
-from gptools.io.phenotypes import describes_trial
 from gptools.study.config.parameters import Parameters
 
 
@@ -101,9 +100,18 @@ class Records:
         if classes := [name for name in self.parameters.index_traits if self.kind(name) != "quantitative"]:
             raise InputError(f"A selection index adds up quantitative traits, which {examples(classes)} is not.")
         if self.parameters.traits:
-            return list(dict.fromkeys(self.trait_named(name) for name in self.parameters.traits))
+            # A long table's column of values stands for all of its traits.
+            spread = {
+                values: [name for name in names if name in self.faults or self.kind(name)]
+                for values, names in self.facts["spread"].items()
+            }
+            return list(
+                dict.fromkeys(
+                    trait for name in self.parameters.traits for trait in spread.get(name) or [self.trait_named(name)]
+                )
+            )
         kinds = self.parameters.kinds
-        labels = [name for name in self.columns if kinds.get(name, "text" * describes_trial(name)) == "text"]
+        labels = [name for name in self.columns if kinds.get(name, "text" * (name in self.facts["design"])) == "text"]
         taken = {*self.parameters.design_columns, *self.facts["factors"], *self.facts["covariates"], *labels}
         section = self.parameters.environments
         taken.update(*self.parameters.environment_columns.values(), section.by, section.target_columns)

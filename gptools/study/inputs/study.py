@@ -17,6 +17,7 @@ from gptools.study.config import layout
 from gptools.study.config.parameters import Parameters
 from gptools.study.config.settings import read_parameters
 from gptools.study.config.stages import StageSpec
+from gptools.study.inputs.design import with_exported_trials
 from gptools.study.inputs.environments import why_no_environments
 from gptools.study.inputs.files import InputFiles
 from gptools.study.inputs.hybrids import Hybrids
@@ -33,7 +34,9 @@ class Study:
     @classmethod
     def open(cls, path: str | PathLike[str], overrides: Mapping[str, Any] | None = None) -> Study:
         """Read and check the study file. Data files are read when they are first needed."""
-        return cls(Path(path).absolute(), read_parameters(Path(path), overrides), dict(overrides or {}))
+        return cls(
+            Path(path).absolute(), with_exported_trials(read_parameters(Path(path), overrides)), dict(overrides or {})
+        )
 
     @property
     def output(self) -> Path:

@@ -10,8 +10,8 @@ from sklearn.base import is_classifier
 
 from gptools import io, trials
 from gptools._util.errors import InputError, examples
+from gptools.io.design import trial_columns
 from gptools.io.layouts import named
-from gptools.io.phenotypes import trial_columns
 from gptools.prediction import Predictions, Predictor
 from gptools.training import encode_covariates
 from gptools.validation.realised import Realised

@@ -5,8 +5,8 @@ import pandas as pd
 from gptools import qc
 from gptools._util.errors import examples
 from gptools.genotypes.merging import MIX_UP
+from gptools.io.design import describes_trial
 from gptools.io.layouts import WITHOUT_ID
-from gptools.io.phenotypes import describes_trial
 from gptools.study.config.parameters import Gwas
 from gptools.study.inputs.phenotypes import Phenotypes
 from gptools.study.inputs.study import Study
