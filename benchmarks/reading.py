@@ -19,6 +19,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from harness import ONE_THREAD, show
 from xopen import xopen
 
@@ -87,6 +88,13 @@ def read_with_cyvcf2(path: str) -> np.ndarray:
     return np.array([variant.gt_types.astype(np.int8) for variant in VCF(path, gts012=True)])
 
 
+def read_with_pandas(path: str) -> pd.DataFrame:
+    """A FinalReport, as long_reports.py writes it."""
+    rows = pd.read_csv(path, sep="\t", skiprows=3, usecols=[0, 1, 4, 5], dtype="category")
+    rows["count"] = (rows.iloc[:, 2:] == "B").sum(axis=1).astype(np.int8).mask(rows.iloc[:, 2] == "-", -1)
+    return rows.pivot(index="SNP Name", columns="Sample ID", values="count")
+
+
 def peak_megabytes() -> float:
     """Not `ru_maxrss`, which on Linux starts from the parent's size."""
     status = Path("/proc/self/status")
@@ -94,7 +102,7 @@ def peak_megabytes() -> float:
 
 
 def measure_here(reader: str, warm_up: str, path: str) -> None:
-    read = read_with_cyvcf2 if reader == "cyvcf2" else io.read_genotypes
+    read = {"gptools": io.read_genotypes, "cyvcf2": read_with_cyvcf2, "pandas": read_with_pandas}[reader]
     read(warm_up)
     start = time.process_time()
     read(path)

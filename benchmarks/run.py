@@ -19,7 +19,12 @@ METHOD_SCRIPTS = ("selection.py", "bts.py", "networks.py", "bayes.py", "xgboost_
 
 def methods(folder: Path) -> None:
     """Single methods against R, scikit-learn, Keras, cyvcf2 and plink2."""
-    for line in ("reading.py", "own_kernels.py", *(METHOD_SCRIPTS if "GPTOOLS_SHARED" in os.environ else ())):
+    for line in (
+        "reading.py",
+        "long_reports.py",
+        "own_kernels.py",
+        *(METHOD_SCRIPTS if "GPTOOLS_SHARED" in os.environ else ()),
+    ):
         print(f"\n{line}", flush=True)
         subprocess.run([sys.executable, *line.split()], cwd=Path(__file__).parent, check=False)
 

@@ -86,7 +86,7 @@ def test_field_books_database_export(tmp_path, lines, traits):
         for rep in (1, 2)
         for trait, shift in (("yield", 0), ("height", 70 + rep))
     ]
-    columns = ["plot_id", "accession_name", "range", "rep_number", "trait", "value", "person", "location", "number"]
+    columns = ["plot_id", "accession", "range", "rep_number", "trait", "value", "person", "location", "number"]
     pd.DataFrame(rows, columns=columns).to_csv(tmp_path / "p.csv", index=False)
     assert_allclose(read_phenotypes(tmp_path / "p.csv"), np.c_[lines, lines + 71.5])
     opened = study(tmp_path, "p.csv", traits=traits)

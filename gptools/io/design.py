@@ -58,10 +58,10 @@ def is_export(headings: Iterable[str]) -> bool:
     )
 
 
-def design_columns(headings: Collection[str]) -> list[str]:
+def design_columns(headings: Collection[str], *, exported: bool) -> list[str]:
     """Those that describe the trial or the plot. "Row" does so beside a column: alone, it may be barley's row type."""
     words = {name: text.word(name) for name in headings}
-    exported, blocks = is_export(headings), _block_columns(headings)
+    blocks = _block_columns(headings)
     placing = {name for role, name in blocks.items() if exported or role in ("rep", "block") or _has_grid(blocks)}
     return [
         name

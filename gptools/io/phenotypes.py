@@ -143,7 +143,11 @@ def read_records(
     cells = read_cells(Path(path), sample_column, samples, _listed(sheets), parents)
     filter_rows(cells, keep_rows, drop_rows)
     table, notes = cells.table, cells.notes
-    design = [name for name in design_columns(table.columns) if name not in {*cells.spread, cells.id_column}]
+    design = [
+        name
+        for name in design_columns(table.columns, exported=cells.exported)
+        if name not in {*cells.spread, cells.id_column}
+    ]
     if exported := cells.exported:
         table, notes["values followed by a timestamp, read without it"] = without_timestamps(table)
 

@@ -34,7 +34,7 @@ def init_study(
         settings: dict[str, object] = {"genotypes": _from(folder, genotypes), "phenotypes": _from(folder, phenotypes)}
         if parents := parents or parent_columns(genotypes, phenotypes):
             settings["hybrid_parents"] = parents
-        settings |= proposed_design(genotypes, phenotypes, parents)
+        settings |= proposed_design(genotypes, phenotypes, parents or ())
     else:
         settings = dict(DEMO_SETTINGS)
         copies |= {folder / "data" / path.name: path for path in packaged("data").iterdir() if path.is_file()}
