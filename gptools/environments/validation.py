@@ -88,22 +88,24 @@ def new_environments(cells: pd.DataFrame, samples: pd.DataFrame, *, folds: int =
     return rounds
 
 
-def on_line_means(model: GenomicModel) -> Method:
+def on_line_means(model: GenomicModel, groups: pd.Series | None = None) -> Method:
     """One fit of `model` to the lines' means, which then ranks the lines alike in every environment."""
 
     def predict(g: Genotypes, known: pd.DataFrame) -> pd.DataFrame:
         trial = line_means(known, g)
-        fitted = clone(model).fit(g, trial.means, trial.weights, error_variance=trial.error_variances)
+        fitted = clone(model).fit(g, trial.means, trial.weights, groups=groups, error_variance=trial.error_variances)
         return pd.DataFrame(dict.fromkeys(known.columns, fitted.predict(g)), g.samples)
 
     return predict
 
 
-def in_each_environment(model: GenomicModel) -> Method:
+def in_each_environment(model: GenomicModel, groups: pd.Series | None = None) -> Method:
     """A fit of `model` to each environment's records alone."""
 
     def predict(g: Genotypes, known: pd.DataFrame) -> pd.DataFrame:
-        return pd.DataFrame({name: clone(model).fit(g, known[name]).predict(g) for name in known}, g.samples)
+        return pd.DataFrame(
+            {name: clone(model).fit(g, known[name], groups=groups).predict(g) for name in known}, g.samples
+        )
 
     return predict
 

@@ -29,8 +29,8 @@ class BlockFit:
     """The variance that blocks add among groups of lines that never share one."""
     own_influence: np.ndarray
     """By line, what its own plots took from its mean by drawing the blocks' effects towards them."""
-    nested: dict[str, int]
-    """The kinds of block that divide the lines into groups, with the number of groups."""
+    nested: dict[str, np.ndarray]
+    """The kinds of block that divide the lines into groups, with the number of lines in each group."""
 
 
 def fit_blocks(y: np.ndarray, design: Design) -> BlockFit:
@@ -43,13 +43,13 @@ def fit_blocks(y: np.ndarray, design: Design) -> BlockFit:
     blocks = {name: levels for name, levels in design.blocks.items() if len(sites) < len(levels) < len(y)}
     random_lines = bool(blocks) and np.median(lines.sizes) == 1 and design.is_randomised()
     groups = {} if random_lines else {name: levels.linked_sets(lines) for name, levels in blocks.items()}
-    nested = {name: count for name, (sets, _) in groups.items() if (count := int(sets.max()) + 1) > design.n_sets}
+    nested = {name: np.bincount(sets) for name, (_, sets) in groups.items() if sets.max() >= design.n_sets}
     if not random_lines:
         # Each block beyond the first of its environment, and of its group, is compared with others through its lines.
         blocks = {
             name: levels
             for name, levels in blocks.items()
-            if design.freedom > 1 and len(levels) - len(sites) > nested.get(name, design.n_sets) - design.n_sets
+            if design.freedom > 1 and len(levels) - len(sites) > groups[name][0].max() + 1 - design.n_sets
         }
     nothing = np.zeros(len(lines))
     interacts = min(design.freedom_within_cells, design.freedom_among_cells) >= FEWEST_FREEDOM
@@ -80,7 +80,7 @@ def fit_blocks(y: np.ndarray, design: Design) -> BlockFit:
         effect_errors[name] = (known_sites.error_variances(name) - by_group[of_blocks]).clip(0)
         shared += by_group[of_lines]
         if name in nested:
-            shares = np.bincount(of_lines) / len(lines)
+            shares = nested[name] / len(lines)
             group_error += float(by_group @ (shares * (1 - shares)))
     if not random_lines:
         extra = (known_sites.fixed_error_variances - shared - from_plots).clip(0)

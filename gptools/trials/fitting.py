@@ -86,11 +86,8 @@ def fit_trial(
     noise = errors.mean() + blocks.group_error + links.error_among_lines
     heritability = float(np.maximum(0, 1 - noise / spread)) if spread > 0 else np.nan
     link_error = float(np.sqrt(np.maximum(links.error_among_lines, 0)))
-    sentences = _about_links(design, links, link_error, np.sqrt(spread)) + [
-        f'The blocks of "{name}" divide the lines into {count:,} groups that never share one, as when blocks are '
-        "nested in families. Differences between the groups were kept as genetic."
-        for name, count in blocks.nested.items()
-    ]
+    sentences = _about_links(design, links, link_error, np.sqrt(spread))
+    sentences += [_about_groups(name, sizes) for name, sizes in blocks.nested.items()]
     return TrialFit(
         _table(design, means, errors),
         _environments(design, links),
@@ -157,3 +154,15 @@ def _about_links(design: Design, links: Links, link_error: float, spread: float)
             f"(SD), where the means have an SD of {spread:.2g}. Compare lines within their own trials."
         )
     return sentences
+
+
+def _about_groups(block: str, sizes: np.ndarray) -> str:
+    if sizes.max() > sizes.sum() / 2:
+        return (
+            f'Some blocks of "{block}" share no line with the others, so their effects stay in the means of their '
+            f"lines ({sizes.sum() - sizes.max():,} of {sizes.sum():,})."
+        )
+    return (
+        f'The blocks of "{block}" divide the lines into {len(sizes):,} groups that never share one, as when blocks are '
+        "nested in families. Differences between the groups were kept as genetic."
+    )
