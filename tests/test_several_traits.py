@@ -69,6 +69,18 @@ def test_each_solver_gives_the_twins_likelihood_and_slopes(g, solver, monkeypatc
     assert np.vdot(state.slopes, move) == pytest.approx((above - below) / 2, rel=1e-4)
 
 
+@pytest.mark.parametrize("counts", [(0, 0), (1, 0), (0, 1), (2, 1)])
+def test_factors_give_the_same_inverse_as_the_dense_matrix(g, counts):
+    random = np.random.default_rng(3)
+    weight = random.uniform(0.5, 2, (9, 20)) * (random.random((9, 20)) < 0.7)
+    solver, loadings = solvers.AmongRecords(kinship(g[:20]), weight), [random.normal(size=(9, k)) for k in counts]
+    covariances = [part @ part.T + np.diag(random.uniform(0.1, 1, 9)) for part in loadings]
+    quick, dense = solver.invert(*covariances, loadings), solver.invert(*covariances)
+    for name in ("log_det", "genetic_traces", "residual_traces"):
+        assert_allclose(getattr(quick, name), getattr(dense, name), atol=1e-4)
+    assert_allclose(quick.solve(weight), dense.solve(weight), atol=1e-4)
+
+
 def test_predictions_and_errors_equal_the_twins_with_weights_and_covariates(g):
     random, y = np.random.default_rng(2), simulated(g)[:120].dropna(how="all")
     weight = pd.DataFrame(random.uniform(0.5, 2, y.shape), y.index, y.columns)

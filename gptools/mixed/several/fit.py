@@ -156,7 +156,6 @@ def fit_columns(
 
     likelihood, rough = table.likelihood, table.rough_correlations()
     estimates = [one_structure(likelihood, rough, orders)] if orders else search_structures(likelihood, rough)
-    estimates.sort(key=lambda estimate: estimate.aic)
     covariances = np.average([one.covariances for one in estimates], axis=0, weights=akaike_weights(estimates))
     covariances[1] += np.diag((likelihood.floor - np.diagonal(covariances[1])).clip(0))
     state = likelihood.at(covariances)
@@ -203,7 +202,9 @@ def _error_root(likelihood: Likelihood, state: State, estimates: list[Estimate])
 def _summary(estimates: list[Estimate]) -> pd.DataFrame:
     weights = akaike_weights(estimates) if estimates else np.empty(0)
     rows = [
-        (*(structure.order for structure in one.structures), one.aic - estimates[0].aic, weight, one.converged)
+        (*(structure.order for structure in one.structures), one.aic, weight, one.converged)
         for one, weight in zip(estimates, weights, strict=True)
     ]
-    return pd.DataFrame(rows, columns=["genetic", "residual", "delta_aic", "weight", "converged"])
+    table = pd.DataFrame(rows, columns=["genetic", "residual", "delta_aic", "weight", "converged"])
+    table["delta_aic"] -= table["delta_aic"].min()
+    return table.sort_values("weight", ascending=False, ignore_index=True)

@@ -8,11 +8,12 @@ from scipy.linalg import block_diag, solve_triangular
 
 from gptools._util.errors import InputError
 from gptools.mixed.newton import ai_reml
-from gptools.mixed.several.solvers import Inverse, Solver, cheapest_solver
+from gptools.mixed.several.solvers import Inverse, Loadings, Solver, cheapest_solver
 from gptools.mixed.several.structures import Structure
 
 LEAST_RESIDUAL = 1e-4  # In every direction, of a column's variance: duplicated columns would have none.
 RESIDUAL_PRIOR = 0.5  # The weight of log det(residual correlations). One record's worth sets those that no line shows.
+DAMPING = 0.3  # Times the largest slope (Fan and Yuan 2005): the likelihood is flat along rotations of the factors.
 FLOOR_STIFFNESS = 200  # For each record: the weight of the squared log of a residual variance's shortfall
 MOST_VARIATES = 1 << 27  # Fixed effects x cells: 1 GB, of which a few copies are held
 VARIATES_AT_ONCE = 1 << 23  # Cells
@@ -79,8 +80,8 @@ class Likelihood:
         solver = cheapest_solver(relationship, weight)
         return cls(solver, solver.rotate(y.T), solver.rotate(stack), floor, np.count_nonzero(weight, axis=1))
 
-    def at(self, covariances: np.ndarray) -> State:
-        solver, inverse = self.solver, self.solver.invert(*covariances)
+    def at(self, covariances: np.ndarray, loadings: Loadings = None) -> State:
+        solver, inverse = self.solver, self.solver.invert(covariances[0], covariances[1], loadings)
         solved = inverse.solve(np.concatenate([self.y[None], self.fixed]))
         root = np.linalg.cholesky(_flat(solved[1:]) @ _flat(self.fixed).T)
         fixed = solve_triangular(root, _flat(solved[1:]), lower=True, check_finite=False).reshape(self.fixed.shape)
@@ -103,48 +104,66 @@ class Likelihood:
         products = np.vstack([state.products(piece, variates) for piece in pieces])
         return (products + products.T) / 4
 
-    def maximise(
-        self, structures: tuple[Structure, Structure], covariances: np.ndarray, slopes: np.ndarray
-    ) -> Estimate:
-        """From a start near `covariances`, where the likelihood has these `slopes`."""
+    def maximise(self, structures: tuple[Structure, Structure], start: np.ndarray, enough_gain: float) -> Estimate:
         seen: dict[bytes, tuple[np.ndarray, np.ndarray]] = {}
+        first_residual = structures[0].size
 
         def evaluate(point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-            parts = list(zip(structures, np.split(point, [structures[0].size]), strict=True))
-            covariances = np.array([structure.covariance(part) for structure, part in parts])
+            parts = list(zip(structures, np.split(point, [first_residual]), strict=True))
+            covariances = np.array([one.covariance(part) for one, part in parts])
             covariances[1] += LEAST_RESIDUAL * np.eye(len(self.y))
             try:
-                state = self.at(covariances)
+                state = self.at(covariances, [one.root(part)[:, : one.n_factors] for one, part in parts])
             except np.linalg.LinAlgError:
                 return -np.inf, np.zeros(len(point)), np.eye(len(point))
-            directions = [structure.directions(part) for structure, part in parts]
+            directions = [one.directions(part) for one, part in parts]
             bases, coordinates = zip(*map(_spanned, directions), strict=True)
             jacobian = block_diag(*coordinates)
             information = jacobian @ self.information(state, *bases) @ jacobian.T
-            value, slope, stiffness = self._penalties(covariances[1], directions[1])
-            slopes = state.slopes + np.array([0 * slope, slope])
-            information[structures[0].size :, structures[0].size :] += stiffness
+            prior, prior_slope, prior_information = _residual_prior(covariances[1], directions[1])
+            slopes = state.slopes + np.array([0 * prior_slope, prior_slope])
+            slope = np.concatenate([np.tensordot(*pair, 2) for pair in zip(directions, slopes, strict=True)])
+            seen[point.tobytes()] = covariances, slopes
+
+            information[first_residual:, first_residual:] += prior_information
             # The average information vanishes with a variance. The square's own curvature then leads to the boundary.
             information -= block_diag(*map(Structure.curvature, structures, map(_falling, slopes), strict=True))
-            seen[point.tobytes()] = covariances, slopes
-            gradient = np.concatenate([np.tensordot(*pair, 2) for pair in zip(directions, slopes, strict=True)])
-            return state.log_likelihood + value, gradient, information
+            information += (DAMPING * np.abs(slope).max() + 1e-9) * np.eye(len(point))
+            variances = np.diagonal(covariances[1])
+            moves = np.pad(np.diagonal(directions[1], axis1=1, axis2=2) / variances, [(first_residual, 0), (0, 0)])
+            return self._above_floors(variances, moves, state.log_likelihood + prior, slope, information)
 
-        start = np.concatenate(list(map(Structure.start, structures, covariances, slopes, strict=True)))
-        best = ai_reml(evaluate, start)
-        points = np.split(best.point, [structures[0].size])
+        best = ai_reml(evaluate, start, enough_gain=enough_gain)
+        points = np.split(best.point, [first_residual])
         return Estimate(structures, points, *seen[best.point.tobytes()], best.log_likelihood, best.converged)
 
-    def _penalties(self, residual: np.ndarray, directions: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        """The prior on the residual correlations and the floors: value, slope, and information in `directions`."""
-        variances, precision = np.diagonal(residual), np.linalg.inv(residual)
-        short = np.log(np.maximum(self.floor / variances, 1))
-        stiffness = FLOOR_STIFFNESS * self.records * (short > 0)
-        value = RESIDUAL_PRIOR * (np.linalg.slogdet(residual)[1] - np.log(variances).sum()) - stiffness @ short**2 / 2
-        slope = RESIDUAL_PRIOR * precision + np.diag((stiffness * short - RESIDUAL_PRIOR) / variances)
-        relative, whitened = np.diagonal(directions, axis1=1, axis2=2) / variances, precision @ directions
-        information = RESIDUAL_PRIOR * (_flat(whitened) @ _flat(whitened.mT).T - relative @ relative.T)
-        return float(value), slope, information + (relative * stiffness) @ relative.T
+    def _above_floors(
+        self, variances: np.ndarray, moves: np.ndarray, value: float, slope: np.ndarray, information: np.ndarray
+    ) -> tuple[float, np.ndarray, np.ndarray]:
+        """With a steep penalty on residual variances below their floors. `moves` are the slopes of their logs.
+
+        The slope and the information are those beyond each floor that the next step would cross, so it stops there.
+        """
+        if not self.floor.any():
+            return value, slope, information
+        short, stiffness = np.log(self.floor.clip(1e-300) / variances), FLOOR_STIFFNESS * self.records
+        binding = short > 0
+        for _ in range(4):
+            pull = moves * (stiffness * binding)
+            beyond = slope + pull @ short, information + pull @ moves.T
+            binding = short > np.linalg.solve(beyond[1], beyond[0]) @ moves
+        return value - stiffness @ short.clip(0) ** 2 / 2, *beyond
+
+
+def _residual_prior(residual: np.ndarray, directions: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+    """Its logarithm, its slope by the covariance, and its information in `directions`."""
+    variances, precision = np.diagonal(residual), np.linalg.inv(residual)
+    relative, whitened = np.diagonal(directions, axis1=1, axis2=2) / variances, precision @ directions
+    return (
+        RESIDUAL_PRIOR * (np.linalg.slogdet(residual)[1] - np.log(variances).sum()),
+        RESIDUAL_PRIOR * (precision - np.diag(1 / variances)),
+        RESIDUAL_PRIOR * (_flat(whitened) @ _flat(whitened.mT).T - relative @ relative.T),
+    )
 
 
 def entry_directions(n_columns: int) -> np.ndarray:

@@ -6,12 +6,17 @@ An array of cells is (...) x columns x lines, and holds 0 where a cell is empty.
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations_with_replacement, pairwise
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import eigh
 from scipy.linalg.lapack import dpotrf, dpotri
 from scipy.sparse.linalg import LinearOperator, cg
+
+type Loadings = list[np.ndarray] | None
+"""If they are known, the factors that leave G and R diagonal."""
 
 MOST_EQUATIONS = 4000  # The largest dense matrix that is inverted at each step for an exact likelihood
 LOW_RANK_EQUATIONS = 3000
@@ -54,7 +59,7 @@ class Solver(ABC):
         """Each column times the relationship matrix."""
 
     @abstractmethod
-    def invert(self, genetic: np.ndarray, residual: np.ndarray) -> Inverse: ...
+    def invert(self, genetic: np.ndarray, residual: np.ndarray, loadings: Loadings = None) -> Inverse: ...
 
 
 def cheapest_solver(relationship: np.ndarray, weight: np.ndarray) -> Solver:
@@ -65,7 +70,8 @@ def cheapest_solver(relationship: np.ndarray, weight: np.ndarray) -> Solver:
     can_rotate = n <= MOST_DECOMPOSED and np.allclose(weight, by_line * (weight > 0), rtol=1e-9, atol=0)
     if can_rotate and empty**2 * (empty + 3 * n) < min(records, MOST_EQUATIONS) ** 3:
         return AmongEmptyCells(relationship, weight)
-    return AmongRecords(relationship, weight) if records <= MOST_EQUATIONS else LowRank(relationship, weight)
+    has_many_columns = 6 * n < records <= 1.5 * MOST_EQUATIONS  # Their factors keep the steps cheap.
+    return (AmongRecords if records <= MOST_EQUATIONS or has_many_columns else LowRank)(relationship, weight)
 
 
 class AmongRecords(Solver):
@@ -77,29 +83,84 @@ class AmongRecords(Solver):
         self.among = relationship[np.ix_(self.lines, self.lines)]
         self.same_line = np.nonzero(self.lines[:, None] == self.lines)
         self.starts = np.searchsorted(self.columns, np.arange(len(weight)))
+        self.blocks = [slice(*ends) for ends in pairwise([*self.starts, len(self.lines)])]
 
     def related(self, cells: np.ndarray) -> np.ndarray:
         return _times(cells, self.relationship)
 
-    def invert(self, genetic: np.ndarray, residual: np.ndarray) -> Inverse:
+    def invert(self, genetic: np.ndarray, residual: np.ndarray, loadings: Loadings = None) -> Inverse:
         columns, lines, (first, second) = self.columns, self.lines, self.same_line
         spread = self.spread[columns, lines]
         pairs, shared = (columns[first], columns[second]), spread[first] * spread[second]
-        matrix = genetic[:, columns][columns]
-        matrix *= self.among
-        matrix[first, second] += residual[pairs] * shared
-        inverse, log_det = _inverted(matrix)
+        if loadings and 1.5 * np.hstack(loadings).shape[1] * len(self.relationship) < len(lines):
+            inverse, log_det, times_inverse = self._through_factors(genetic, residual, *loadings)
+        else:
+            matrix = genetic[:, columns][columns]
+            matrix *= self.among
+            matrix[first, second] += residual[pairs] * shared
+            inverse, log_det = _inverted(matrix)
+            times_inverse = inverse.__matmul__
 
         def solve(cells: np.ndarray) -> np.ndarray:
-            solved = np.zeros_like(cells)
-            solved[..., columns, lines] = cells[..., columns, lines] @ inverse
-            return solved
+            solved = np.zeros_like(cells).reshape(-1, *self.spread.shape)
+            solved[:, columns, lines] = times_inverse(cells.reshape(solved.shape)[:, columns, lines].T).T
+            return solved.reshape(cells.shape)
 
-        blocks = [slice(*ends) for ends in pairwise([*self.starts, None])]
-        by_column = np.array([np.einsum("ij,ij->j", inverse[block], self.among[block]) for block in blocks])
+        by_column = np.array([np.einsum("ij,ij->j", inverse[block], self.among[block]) for block in self.blocks])
         residual_traces = np.zeros_like(residual)
         np.add.at(residual_traces, pairs, inverse[first, second] * shared)
         return Inverse(log_det, solve, np.add.reduceat(by_column, self.starts, axis=1), residual_traces)
+
+    @cached_property
+    def _root(self) -> np.ndarray:
+        values, vectors = np.linalg.eigh(self.relationship)
+        return vectors * np.sqrt(values.clip(0))
+
+    def _through_factors(
+        self, genetic: np.ndarray, residual: np.ndarray, genetic_loadings: np.ndarray, residual_loadings: np.ndarray
+    ) -> tuple[np.ndarray, float, Callable[[np.ndarray], np.ndarray]]:
+        """Given the lines' scores on a few factors, columns are independent (Thompson et al. 2003).
+
+        So only each column's own block is inverted, and a matrix among the scores.
+        """
+        n, columns, spread = len(self.relationship), self.columns, self.spread[self.columns, self.lines]
+        specific = [np.diagonal(genetic) - np.vecdot(genetic_loadings, genetic_loadings)]
+        specific.append(np.diagonal(residual) - np.vecdot(residual_loadings, residual_loadings))
+        own, log_dets = zip(
+            *(
+                _inverted(inherited * self.among[block, block] + np.diag(error * spread[block] ** 2))
+                for block, inherited, error in zip(self.blocks, *specific, strict=True)
+            ),
+            strict=True,
+        )
+
+        def by_column(records: np.ndarray) -> np.ndarray:
+            return np.concatenate([one @ records[block] for one, block in zip(own, self.blocks, strict=True)])
+
+        def times_roots(matrix: np.ndarray, root: np.ndarray) -> np.ndarray:
+            for _ in range(2):
+                for start in range(0, genetic_loadings.shape[1] * n, n):
+                    matrix[start : start + n] = root @ matrix[start : start + n]
+                matrix = np.ascontiguousarray(matrix.T)
+            return matrix
+
+        values = np.hstack([genetic_loadings[columns], residual_loadings[columns] * spread[:, None]])
+        count = values.shape[1]
+        places = np.repeat(np.arange(len(columns)), count), (self.lines[:, None] + n * np.arange(count)).ravel()
+        design = sparse.csr_array((values.ravel(), places), (len(columns), n * max(count, 1)))
+        information = times_roots(design.T @ by_column(design.toarray()), self._root.T)
+        errors, log_det = _inverted(information + np.eye(len(information)))
+        errors = times_roots(errors, self._root)
+        scores = np.ascontiguousarray(by_column(design @ errors).T)
+        inverse = np.empty_like(self.among)
+        for one, block in zip(own, self.blocks, strict=True):
+            np.matmul(-one, design[block] @ scores, out=inverse[block])
+            inverse[block, block] += one
+
+        def times_inverse(records: np.ndarray) -> np.ndarray:
+            return by_column(records - design @ (errors @ (design.T @ by_column(records))))
+
+        return inverse, log_det + sum(log_dets), times_inverse
 
 
 class AmongEmptyCells(Solver):
@@ -127,7 +188,7 @@ class AmongEmptyCells(Solver):
     def related(self, cells: np.ndarray) -> np.ndarray:
         return cells * self.values
 
-    def invert(self, genetic: np.ndarray, residual: np.ndarray) -> Inverse:
+    def invert(self, genetic: np.ndarray, residual: np.ndarray, loadings: Loadings = None) -> Inverse:
         empty, blocks, pairs = self.empty, self.blocks, list(combinations_with_replacement(self.gapped, 2))
         ratios, canonical = eigh(genetic, residual, check_finite=False)
         shrink = 1 / (1 + ratios.clip(0)[:, None] * self.values)
@@ -176,7 +237,7 @@ class LowRank(Solver):
     def related(self, cells: np.ndarray) -> np.ndarray:
         return _times(_times(cells, self.factor), self.factor.T) + self.rest * cells
 
-    def invert(self, genetic: np.ndarray, residual: np.ndarray) -> Inverse:
+    def invert(self, genetic: np.ndarray, residual: np.ndarray, loadings: Loadings = None) -> Inverse:
         factor, (t, rank) = self.factor, (len(genetic), self.factor.shape[1])
         both, spread = (by_cell.T[:, :, None] * by_cell.T[:, None] for by_cell in (self.recorded, self.spread))
         own = np.where(both, spread * residual + self.rest * genetic, np.eye(t))

@@ -26,7 +26,7 @@ def order_pair(order: Order | Sequence[Order]) -> tuple[Order, Order]:
 
 def ladder(n_columns: int) -> list[Order]:
     """The orders that are worth trying, from the simplest."""
-    factors: list[Order] = [k for k in range(1, MOST_FACTORS + 1) if (n_columns - k) ** 2 > n_columns + k]
+    factors: list[Order] = [k for k in range(1, MOST_FACTORS + 1) if n_columns - k > (n_columns + k) ** 0.5]
     common: list[Order] = ["common"] if n_columns > 2 else []
     whole: list[Order] = ["unstructured"] if n_columns > 1 and len(factors) < MOST_FACTORS else []
     return [0, *common, *factors, *whole]
