@@ -140,7 +140,8 @@ class SelectionIndex:
         """
         shared = self.covariance @ self.coefficients
         spread = np.sqrt(self.coefficients @ shared) or np.inf
-        return (selection_intensity(share) * shared / spread).rename("response")
+        is_rounding = shared.abs() <= NEGLIGIBLE * spread * np.sqrt(np.diag(self.covariance))  # As for a held trait
+        return (selection_intensity(share) * shared / spread).mask(is_rounding, 0).rename("response")
 
 
 def selection_intensity(share: float) -> float:

@@ -66,7 +66,7 @@ def index():
     joined = across_traits(dict.fromkeys(traits, SimpleNamespace(table=lambda _: made_up.lines(60, NAMES))), {}, {})
     rows = [Summary(NAMES[-1], Verdict(DO_NOT_SELECT, "Noise.")), Summary("Typo", failure="A cause.")]
     lines = candidates_across(joined, traits, "study")
-    settings = {"index": [], "awaited": [], "index_fault": "", "of_hybrids": False}
+    settings = {"index": [], "awaited": [], "index_faults": [], "merit": None, "of_hybrids": False}
     return render("index.html", study="study", rows=rows, files=["predictions.tsv"], lines=lines, **settings)
 
 

@@ -302,7 +302,7 @@ class Parameters(Section):
 
     @property
     def index_traits(self) -> list[str]:
-        """The traits of the selection index, if there is one. It is made in the folder of the first."""
+        """The traits of the selection index, if there is one."""
         aims = any(value for name, value in self.index_goal.items() if name not in self.merit.hold)
         return list(dict.fromkeys([*self.index_goal, *self.merit.hold])) if aims else []
 

@@ -10,7 +10,8 @@ import pandas as pd
 from gptools import io
 from gptools._util.errors import InputError
 from gptools.genotypes import Genotypes
-from gptools.hybrids.pools import usable_crosses
+from gptools.hybrids.design import MOST_TESTERS, count_candidates
+from gptools.hybrids.pools import find_pools, usable_crosses
 from gptools.io.hybrids import parent_headings
 from gptools.io.layouts import every_cell
 from gptools.io.samples import SampleMatch
@@ -51,6 +52,20 @@ class Hybrids:
         """How the names in the parents' columns agree with the genotypes."""
         cells = self.records.table[self.records.parameters.hybrid_parents].dropna()
         return io.match_samples(self.genotyped.samples, np.append(self.named.to_numpy(), cells.to_numpy()))
+
+    @cached_property
+    def pool(self) -> pd.Series:
+        return find_pools(self.parents, self.records.parameters.hybrids.pools)
+
+    @property
+    def most_candidates(self) -> int:
+        """The possible hybrids, however the lines that are in no hybrid fall into the pools."""
+        sizes, others = np.sort(np.bincount(self.pool)), len(self.lines.samples.difference(self.pool.index))
+        if sizes[0] > MOST_TESTERS or sizes[-1] <= MOST_TESTERS:
+            evening = min(others, (sizes[-1] + others - sizes[0]) // 2)
+            sizes[0], others = sizes[0] + evening, others - evening
+        sizes[-1] += others
+        return count_candidates(sizes)
 
     @cached_property
     def parent_groups(self) -> pd.Series:

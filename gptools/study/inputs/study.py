@@ -52,9 +52,11 @@ class Study:
     def skip_reason(self, spec: StageSpec, trait: str) -> str | None:
         """Why a stage does not apply to a trait; None if it does."""
         if not spec.is_asked(self.parameters):
-            return f"The study sets no `{spec.asked_by}`."
+            return f"The study sets no {'selection index' if spec.name == 'merit' else f'`{spec.asked_by}`'}."
         if self.parameters.hybrid_parents and spec.not_for_hybrids:
             return spec.not_for_hybrids
+        if spec.name == "merit" and trait != self.index_home:
+            return f'The index is made once, with the trait "{self.index_home}".'
         sharing = self.parameters.panel.traits
         if spec.name == "panel" and trait in sharing[1:]:
             return f'This trait shares the panel of "{sharing[0]}".'
@@ -63,6 +65,12 @@ class Study:
         if spec.name == "environments" and self.records.kind(trait) == "quantitative":
             return why_no_environments(self.records, trait, self.genotypes.samples)
         return spec.not_for_classes if self.records.kind(trait) != "quantitative" else None
+
+    @property
+    def index_home(self) -> str | None:
+        """The trait in whose folder the selection index is made: the study's first that is in it."""
+        traits = self.parameters.index_traits
+        return next((name for name in self.records.traits if name in traits), traits[0]) if traits else None
 
     @cached_property
     def files(self) -> InputFiles:

@@ -20,7 +20,9 @@ from gptools.study.inputs.fingerprints import versions
 from gptools.study.inputs.study import Study
 from gptools.study.output import failures, results
 from gptools.study.output.findings import ADVICE, DO_NOT_SELECT, Verdict
+from gptools.study.output.findings.merit import goal_doubts
 from gptools.study.output.hybrids import MOST_SHOWN, hybrid_candidates, hybrid_candidates_across, hybrids_across_traits
+from gptools.study.output.merit import merit_summary, with_merit
 from gptools.study.output.pages import notebook_blocks, render
 from gptools.study.output.results import index_shelf, trait_shelf
 from gptools.study.output.scoring import across_traits, candidates, candidates_across
@@ -30,6 +32,7 @@ JOINED_TABLES = ("metrics", "held_out")
 READING_ORDER = (
     "hybrids",
     "predict",
+    "merit",
     "crosses",
     "compare",
     "environments",
@@ -103,7 +106,7 @@ def publish_index(study: Study, just_run: Iterable[str], failed: Mapping[str, st
     """
     listed = dict.fromkeys([*study.records.traits, *just_run])
     others = [name for name in study.records.columns if results.batch_folder(study, name).is_dir()]
-    rows, predicted = [], {}
+    rows, predicted, merit = [], {}, None
     for trait in listed | dict.fromkeys(others):
         current, folder = results.batch_results(study, trait), study.folder_name(trait)
         failure = failed.get(trait) or " ".join(failures.standing(study, trait).values())
@@ -114,6 +117,7 @@ def publish_index(study: Study, just_run: Iterable[str], failed: Mapping[str, st
         _mark(study, folder, warning)
         if result := current.get("predict") or current.get("hybrids"):
             predicted[trait] = result
+        merit = current.get("merit") or merit
         note = warning or ("" if failure or (linked and current) else "Not run yet.")
         summary = Summary.of(trait, current if linked else {}, _without_folders(study, failure))
         rows.append(replace(summary, folder=folder if linked else "", note=note))
@@ -130,6 +134,7 @@ def publish_index(study: Study, just_run: Iterable[str], failed: Mapping[str, st
                 table, fault = hybrids_across_traits(predicted, p)
             else:
                 table = across_traits(predicted, {} if p.merit.hold else p.index, p.wanted_class)
+                table = with_merit(table, merit) if merit else table
             for name in layout.ALL_TRAITS:
                 files[name] = path = Path(scratch, name)
                 write_table(table.head(MOST_SHOWN) if p.hybrid_parents and path.suffix == ".xlsx" else table, path)
@@ -145,8 +150,9 @@ def publish_index(study: Study, just_run: Iterable[str], failed: Mapping[str, st
             lines=lines,
             of_hybrids=bool(p.hybrid_parents),
             index=p.index_traits,
-            index_fault=fault,
-            awaited=[name for name in p.index_traits if name not in predicted],
+            index_faults=[] if merit else [*filter(None, [fault]), *goal_doubts(p)],
+            merit=merit and merit_summary(merit, study),
+            awaited=[name for name in (p.index_traits if p.hybrid_parents else p.index) if name not in predicted],
         )
         return index_shelf(study).show(files | {layout.INDEX: page.encode()})
 

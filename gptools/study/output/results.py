@@ -168,10 +168,14 @@ def basis_of(spec: StageSpec, study: Study, trait: str) -> Basis:
     """The inputs, parameters and code behind a stage's result."""
     others = {other.section for other in STAGES.values()} - {spec.section}
     settings = dotted(study.parameters.model_dump(exclude=NOT_IN_RESULTS | others))
+    p, index = study.parameters, {}
+    if "merit" in (spec.name, *spec.needs) and trait == study.index_home:
+        index = {"the selection index": repr([p.index, p.merit])}
     files = study.files.hashes([*study.files.common_paths, *spec.input_files(study.parameters, trait)])
     return (
         {f"`{name}`": _text(value) for name, value in settings}
         | {f"the file {name}": value for name, value in files.items()}
+        | index
         | {"the trait": trait, "gptools or a library": code_digest()}
     )
 

@@ -138,10 +138,10 @@ def study_index(values: pd.DataFrame, parameters: Parameters, genetic_sd: Mappin
     )
 
 
-def with_index(table: pd.DataFrame, index: pd.Series, name: str = "index") -> pd.DataFrame:
+def with_index(table: pd.DataFrame, index: pd.Series) -> pd.DataFrame:
     """The table in the order of an index, which with its rank makes the first columns."""
-    ranks = pd.DataFrame({name: index, f"{name}_rank": index.rank(method="min", ascending=False).astype("Int64")})
-    return pd.concat([ranks.reindex(table.index), table], axis=1).sort_values(f"{name}_rank", kind="stable")
+    ranks = pd.DataFrame({"index": index, "index_rank": index.rank(method="min", ascending=False).astype("Int64")})
+    return pd.concat([ranks.reindex(table.index), table], axis=1).sort_values("index_rank", kind="stable")
 
 
 def candidates(lines: pd.DataFrame, name: str) -> dict[str, Any]:
@@ -161,12 +161,13 @@ def candidates_across(joined: pd.DataFrame, traits: Iterable[str], name: str) ->
     """The table of `across_traits` for the index, with these `traits`. It is in the order of its first rank."""
     joined = joined.reset_index().assign(status=np.where(joined["new"], "new", "phenotyped"))
     titles = {"sample": "Line", "status": "Status", "group": "Family", "index": "Index", "index_rank": "Index rank"}
+    titles |= {"merit": "Merit", "merit_rank": "Merit rank", "merit_reliability": "Merit reliability"}
     for trait in traits:
         probability = [column for column in joined if column.startswith(f"{trait}: probability ")]
         own = [f"{trait}: {part}" for part in ("rank", "prediction", "breeding value", "reliability")]
         titles |= {column: column for column in own + probability}
     shown = [column for column in titles if column in joined]
-    order = [column for column in shown if column == "index_rank" or column.endswith(": rank")][:1]
+    order = [column for column in shown if column in ("index_rank", "merit_rank") or column.endswith(": rank")][:1]
     table = joined.sort_values(order, kind="stable")[shown].rename(columns=titles)
     return line_table(table, name=name, filters=["Status", "Family"])
 

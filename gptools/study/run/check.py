@@ -18,6 +18,7 @@ from gptools.study.inputs.phenotypes import training_lines, trait_phenotypes
 from gptools.study.inputs.study import Study
 from gptools.study.output.findings.data import linking, study_doubts, trait_doubts
 from gptools.study.output.findings.hybrids import describe_hybrids
+from gptools.study.output.findings.merit import goal_doubts
 from gptools.study.output.findings.phrases import tallied
 from gptools.study.output.results import index_shelf, trait_shelf
 from gptools.study.run.estimate import time_notice
@@ -52,6 +53,10 @@ def check_stage_files(study: Study, trait: str, specs: Iterable[StageSpec]) -> l
         notes.append(f"{len(study_genes(study)):,} genes.")
     if "environments" in names and (targets := named_targets(study.records, trait, study.genotypes.samples)):
         notes.append(f"Targets: {examples(targets, most=8)}.")
+    if "merit" in names:
+        for name in p.index_traits:
+            study.records.check_trait(name)
+        notes.append(f"The selection index of {examples(p.index_traits, most=10)} is made with this trait.")
     if "panel" in names:
         listed_markers(p.panel.exclude, trait, study, markers.index)
         if len(listed_markers(p.panel.include, trait, study, markers.index)) > p.panel.size:
@@ -76,7 +81,7 @@ def describe_study(study: Study, faults: list[str]) -> Iterator[str]:
         yield f'  Covariate "{name}": ' + ("a number" if numeric else f"a factor of {records[name].nunique()} levels")
     if p.trial_columns:
         yield f"  Environments are named in {examples(p.trial_columns)}"
-    used = {*study.records.traits, *p.design_columns}
+    used = {*study.records.traits, *p.index_traits, *p.design_columns}
     if unused := [name for name in study.records.columns if name not in used]:
         yield f"  Columns not used: {examples(unused, most=8)}"
 
@@ -87,7 +92,7 @@ def describe_study(study: Study, faults: list[str]) -> Iterator[str]:
     yield f"  {len({*pairs['sample'], *pairs['twin']}):,} samples have a near-duplicate line"
     if study.records.groups is not None:
         yield f'  {study.records.groups.nunique():,} groups in "{p.groups_name}"'
-    yield from (f"  DOUBT. {doubt}" for doubt in study_doubts(study))
+    yield from (f"  DOUBT. {doubt}" for doubt in [*study_doubts(study), *goal_doubts(p)])
 
     refuse_results_as_inputs(study, study.records.traits)
     yield "\nTraits"
@@ -97,7 +102,7 @@ def describe_study(study: Study, faults: list[str]) -> Iterator[str]:
         except InputError as error:
             faults.append(trait)
             yield f"  {trait}: FAULT. {error}"
-    workload = Workload(study, list(STAGES.values()), study.records.traits)
+    workload = Workload(study, [spec for spec in STAGES.values() if spec.is_asked(p)], study.records.traits)
     yield f"\nThe largest stage takes about {workload.most_bytes(1) / GB:,.1f} GB of memory on one core."
     if not p.cluster.wanted:
         workload.local_plan(1)  # Refuses what this machine cannot hold.

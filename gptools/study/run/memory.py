@@ -21,6 +21,7 @@ MOST_SIDE_BY_SIDE = 3  # Of one trait's stages
 # Names, tables and results at their peak, for each marker
 MARKER_BYTES = {"preprocess": 380, "gwas": 220, "select": 430, "compare": 400, "formulas": 220}
 OTHER_MARKER_BYTES = 650
+CANDIDATE_BYTES = 600  # For each possible hybrid
 KERNEL_MODELS, BAYESIAN, NETWORK_MODELS = {"rkhs", "bayes", "ensemble"}, {"bayes", "ensemble"}, {"dnn", "cnn"}
 
 
@@ -128,6 +129,10 @@ def _parts(study: Study, n: int, stage: str, cores: int) -> dict[str, float]:
             else "Leave rkhs, bayes and ensemble out of `compare.models`"
         )
         parts[advice] = squares * square + chains
+    if stage == "hybrids" and study.hybrids:
+        parts["Study fewer hybrids"] = cores * 64 * n**2
+        candidates = 16 * len(study.lines) ** 2 + CANDIDATE_BYTES * study.hybrids.most_candidates
+        parts["Leave the lines that you would not cross out of the genotypes"] = candidates
     if stage in ("select", "compare") and not models & NETWORK_MODELS:
         parts["Study fewer lines"] += KERAS_IMPORT  # Their notebooks define the networks, used or not.
     if models - KERNEL_MODELS - {"gblup", "rrb"}:

@@ -40,8 +40,9 @@ def of_preprocessing(
         reliability = "" if pd.isna(trial.heritability) else f", whose heritability is {trial.heritability:.2f}"
         answer.append(f"{trial.n_plots.sum():,} plots gave {len(trial.means):,} line means{reliability}.")
     answer += linking(trial)
+    noun = "hybrids" if study.hybrids else "lines"
     figures = {
-        "Data": sourced(f"{len(data.samples):,} lines, {n_markers:,} markers", f"{n_test:,} lines in the test set")
+        "Data": sourced(f"{len(data.samples):,} {noun}, {n_markers:,} markers", f"{n_test:,} {noun} in the test set")
     }
     doubts = study_doubts(study) + trait_doubts(study, data.samples, phenotypes, markers)
     return Findings(answer, doubts, figures)

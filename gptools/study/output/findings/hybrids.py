@@ -8,7 +8,6 @@ import pandas as pd
 from gptools._util.errors import examples
 from gptools._util.numbers import number
 from gptools.hybrids.design import count_candidates
-from gptools.hybrids.pools import find_pools
 from gptools.hybrids.validation import KINDS, RANDOM_FOLDS
 from gptools.study.inputs.study import Study
 from gptools.study.output.findings import DO_NOT_SELECT, SELECT, WITH_CARE, Findings, Verdict
@@ -20,7 +19,7 @@ def describe_hybrids(study: Study) -> Iterator[str]:
     """The design, in sentences."""
     hybrids, headings = study.hybrids, study.parameters.hybrid_parents
     assert hybrids
-    pool = find_pools(hybrids.parents, study.parameters.hybrids.pools)
+    pool = hybrids.pool
     sizes, possible = np.bincount(pool), counted(count_candidates(np.bincount(pool)), "hybrid")
     pools = f'two pools, {sizes[0]:,} in "{headings[0]}" and {sizes[-1]:,} in "{headings[1]}"'
     yield (

@@ -56,7 +56,7 @@ const table = jQuery("#lines").DataTable({
   lengthMenu: [15, 50, 200],
   layout: { topStart: "search", topEnd: { buttons }, bottomStart: ["info", "pageLength"], bottomEnd: "paging" },
   language: { entries: { _: "lines", 1: "line" }, search: "Search" },
-  createdRow: (row, values) => row.cells[status].classList.toggle("new", values[status] === "new"),
+  createdRow: (row, values) => row.cells[status]?.classList.toggle("new", values[status] === "new"),
 });
 
 columns.forEach(({ title, digits, filter }, at) => {
