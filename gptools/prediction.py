@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import is_classifier
+from sklearn.base import clone, is_classifier
 
 from gptools import qc
 from gptools._numerics.folds import group_numbers
@@ -21,6 +21,7 @@ from gptools.kinship.products import tiles
 from gptools.mixed.additive import across_families
 from gptools.models.base import GenomicModel
 from gptools.models.linear.gblup import GBLUP
+from gptools.models.linear.single_step import SingleStep
 from gptools.models.storage import load_model, save_model
 from gptools.training import Training
 from gptools.validation import Holdout
@@ -58,6 +59,8 @@ class Predictor:
     """From the nearest training line or, without their genotypes, from the average one."""
     trained_on: np.ndarray | None = None
     """Digests of the training lines' names."""
+    single_step: SingleStep | None = None
+    """With a pedigree, it gives the breeding values in place of `additive`, and its own lines' reliabilities."""
 
     @classmethod
     def from_fitted(
@@ -66,6 +69,7 @@ class Predictor:
         training: Training,
         holdouts: Sequence[Holdout],
         held_out: pd.DataFrame,
+        single_step: SingleStep | None = None,
         **about: object,
     ) -> Predictor:
         """Give a fitted model its intervals, breeding values and reliabilities.
@@ -79,6 +83,8 @@ class Predictor:
             The model, and what it was fitted on.
         holdouts, held_out
             What models like it predicted for these holdouts. Their errors set the intervals' width.
+        single_step
+            For breeding values that use a pedigree. It is fitted here, unless `model` is one already.
         **about
             Plain facts to keep with it.
 
@@ -86,7 +92,12 @@ class Predictor:
         -------
         Predictor
         """
-        predictor = cls(model, about, trained_on=name_digests(training.genotypes.samples))
+        names = training.genotypes.samples
+        if isinstance(model, SingleStep):
+            single_step, names = model, model.lines_.query("phenotyped").index
+        elif single_step is not None:
+            single_step = clone(single_step).fit_training(training)
+        predictor = cls(model, about, trained_on=name_digests(names), single_step=single_step)
         if model.markers_.index.equals(training.genotypes.markers.index):
             own = np.diagonal(training.kinship).copy()
             predictor = replace(predictor, reference_kinship=own, distance_limit=_distance_limit(training))
@@ -115,6 +126,8 @@ class Predictor:
     @property
     def genetic_sd(self) -> float:
         """The standard deviation of true breeding values among lines like the training ones."""
+        if self.single_step:
+            return (self.single_step.across_families_ or self.single_step).genetic_sd_
         assert self.additive and self.reference_kinship is not None
         return float(np.sqrt(self.additive.genetic_variance_ * self.reference_kinship.mean()))
 
@@ -128,7 +141,8 @@ class Predictor:
         """
         if not self.additive:
             raise InputError("This model gives no breeding values, and so no marker effects.")
-        model = self.additive.across_families_ or self.additive
+        model = self.single_step or self.additive
+        model = model.across_families_ or model
         table = model.markers_[["chrom", "pos", "ref", "alt"]].assign(effect=model.effects_)
         alt_is_good = (table["effect"] > 0) != bool(self.about.get("lower_is_better"))
         favourable = table["alt"].fillna("alt").where(alt_is_good, table["ref"].fillna("ref"))
@@ -222,6 +236,9 @@ class Predictor:
             table["far_from_training"] = pd.array(distance > self.distance_limit, "boolean")
         if self.additive:
             table["pev"] = error_variance
+        if self.single_step:  # A line from a later file keeps GBLUP's reliability, which errs on the low side.
+            table["breeding_value"] = self.single_step.breeding_values(g)
+            table.update(self.single_step.lines_.query("genotyped")[["reliability", "pev"]])
         return table
 
 

@@ -74,6 +74,11 @@ class Stage:
         )
         self.keep("split.tsv", data.samples)
         self.keep("covariates", data.covariates)
+        if data.ungenotyped:
+            self.keep("ungenotyped_lines.tsv", data.ungenotyped.samples)
+            self.keep("ungenotyped_covariates", data.ungenotyped.covariates)
+        elif self.study.pedigree and not data.has_classes:
+            raise InputError("The study has a `pedigree`: give the `Dataset` `ungenotyped=phenotypes.ungenotyped`.")
 
     def keep(self, name: str, value: results.Output) -> None:
         """Hand something to later stages. `finish` writes it.

@@ -14,7 +14,7 @@ from gptools.kinship import pooled
 from gptools.mixed.additive import adjusted, covariate_effects, without_family_effects
 from gptools.models.base import GenomicModel
 from gptools.models.foreign import genomic_copy
-from gptools.training import Training
+from gptools.training import Relatives, Training
 
 FEWEST_TRAINING, FEWEST_TEST = 20, 5
 
@@ -32,6 +32,15 @@ def check_usable(samples: pd.DataFrame) -> None:
 
 
 @dataclass(frozen=True, eq=False)
+class Ungenotyped:
+    """Lines with a phenotype and a pedigree, but no genotypes. They teach `SingleStep`, and are never scored."""
+
+    samples: pd.DataFrame
+    """As in `Dataset`, without a fold: each is held out with its unit."""
+    covariates: pd.DataFrame
+
+
+@dataclass(frozen=True, eq=False)
 class Dataset:
     """One trait, ready for models."""
 
@@ -44,6 +53,8 @@ class Dataset:
     """As numbers; it may have no columns."""
     groups_column: str | None = None
     """The name that the groups have among the covariates, if they are one."""
+    ungenotyped: Ungenotyped | None = None
+    """None without a pedigree."""
 
     def __post_init__(self) -> None:
         check_usable(self.samples)
@@ -92,7 +103,20 @@ class Dataset:
         """Training and test samples together: for the model that is put to use, once scoring is over."""
         units = self.samples["unit"].rename(self.groups_column)
         y = self.samples["phenotype"]
-        return Training.of(self.genotypes, y, groups=units, error_variance=self.error_variance, **self.adjustments)
+        training = Training.of(self.genotypes, y, groups=units, error_variance=self.error_variance, **self.adjustments)
+        return replace(training, relatives=self._relatives(self.ungenotyped)) if self.ungenotyped else training
+
+    def _relatives(self, others: Ungenotyped) -> Relatives:
+        lines = pd.concat([self.samples, others.samples])
+        return Relatives.of(
+            self.genotypes,
+            lines["phenotype"],
+            others.samples.index[others.samples["set"] == "test"],
+            covariates=pd.concat([self.covariates, others.covariates]),
+            sample_weight=lines["weight"],
+            groups=lines["unit"].rename(self.groups_column),
+            error_variance=lines.get("error_variance"),
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,6 +25,8 @@ from gptools.pedigree.table import PARENTS, completed
 from gptools.training import BySample, Relatives, Training
 
 UNNAMED = ""
+# Of more genotyped lines than this, those with no phenotype and no offspring stay out of a validation's many fits.
+MOST_WITH_CANDIDATES = 5000
 FEWEST_CALLED = 0.25  # Of the typical line's share of called markers
 GAIN_PER_RECORD = 1e-9  # In log likelihood. REML then stops within about 0.1% of the variances, at any size.
 
@@ -158,6 +160,9 @@ class SingleStep(GenomicRegressor, LinearScore):
         if relatives is None:
             return self._fit_all(own, training, own.samples)
         g = relatives.genotypes
+        if len(g) > MOST_WITH_CANDIDATES:
+            parents = completed(self.pedigree).stack().dropna()
+            g = pooled(g.replace(pool=None)[g.samples.isin([*relatives.records.genotypes.samples, *parents])])
         if not g.markers.index.equals(own.markers.index):
             g = pooled(g.select(markers=own.markers.index))
         return self._fit_all(g, relatives.records, own.samples)

@@ -205,6 +205,9 @@ class Parameters(Section):
     genotypes: Several[StudyPath] = setting(..., "The genotype file, or several to merge.", min_length=1)
     phenotypes: StudyPath = setting(..., "The table of traits: a row for each line, or for each plot.")
     map: StudyPath | None = setting(None, "Marker positions, for a matrix that has none.")
+    pedigree: StudyPath | None = setting(
+        None, "A table of lines and their parents; lines without genotypes then count."
+    )
     ploidy: Count | None = setting(None, "Taken from the genotype file by default.")
     coding: Literal["0/1/2", "-1/0/1", "dart"] | None = setting(
         None, "0/1/2, -1/0/1 or dart (2 is the heterozygote), for a matrix whose values do not tell."
@@ -280,6 +283,8 @@ class Parameters(Section):
             raise ValueError("`blocks` lie within environments, so name the `environment` column too")
         if self.hybrid_parents and not len(set(self.hybrid_parents)) == len(self.hybrid_parents) == 2:
             raise ValueError("`hybrid_parents` names two different columns, as in [female, male]")
+        if self.hybrid_parents and self.pedigree:
+            raise ValueError("a study of hybrids takes their parents from `hybrid_parents`, so leave out `pedigree`")
         if both := set(self.traits) & set(self.design_columns):
             raise ValueError(f'"{min(both)}" cannot be both a trait and a covariate, weight, group or trial column')
         return self

@@ -13,7 +13,7 @@ from gptools.study.config.parameters import Parameters
 
 # These say what to run and where, or name files whose content is hashed instead.
 WHERE_TO_RUN = {"output", "notebooks", "memory", "cluster"}
-NOT_IN_RESULTS = WHERE_TO_RUN | {"traits", "index", "genotypes", "phenotypes", "map", "test_samples"}
+NOT_IN_RESULTS = WHERE_TO_RUN | {"traits", "index", "genotypes", "phenotypes", "map", "pedigree", "test_samples"}
 
 
 @dataclass(frozen=True)

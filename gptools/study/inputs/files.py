@@ -59,7 +59,12 @@ class InputFiles:
     @property
     def common_paths(self) -> list[Path | None]:
         """The files that every stage depends on."""
-        return [*self.genotype_paths, self.parameters.phenotypes, self.parameters.test_samples]
+        return [
+            *self.genotype_paths,
+            self.parameters.phenotypes,
+            self.parameters.test_samples,
+            self.parameters.pedigree,
+        ]
 
     @cached_property
     def genotype_hashes(self) -> dict[str, str]:

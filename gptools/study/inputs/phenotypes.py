@@ -12,6 +12,7 @@ from gptools.io.design import trial_columns
 from gptools.study.inputs.adjusted import adjusted_once
 from gptools.study.inputs.study import Study
 from gptools.training import encode_covariates
+from gptools.validation import Ungenotyped
 
 
 @dataclass(frozen=True)
@@ -24,12 +25,15 @@ class Phenotypes:
     trial: trials.AdjustedMeans
     unnamed_trials: list[str]
     """Columns such as year or site that differ among a line's rows, and for which nothing was adjusted."""
+    ungenotyped: Ungenotyped | None = None
+    """The further lines that a pedigree makes usable, for a quantitative trait."""
 
 
 def trait_phenotypes(study: Study, trait: str) -> Phenotypes:
     """Plots become adjusted means, with effects of environments and blocks that no test line has influenced."""
     study.records.check_trait(trait)
-    p, split = study.parameters, study.samples.split
+    p, pedigree = study.parameters, study.pedigree if study.records.kind(trait) == "quantitative" else None
+    split = pd.concat([study.samples.split, pedigree.split]) if pedigree else study.samples.split
     records, environment = study.records.plots(trait)
     unnamed = trial_columns(records, study.records.facts["factors"], within=environment)
     unnamed = [name for name in unnamed if name not in (trait, *p.design_columns)]
@@ -50,19 +54,20 @@ def trait_phenotypes(study: Study, trait: str) -> Phenotypes:
     weight = trial.weights * (_stated_weights(records, p.weights) if p.weights else 1)
 
     everyone = study.genotypes.samples.append(study.samples.match.only_phenotyped).rename("sample")
+    genotyped = everyone.isin(study.genotypes.samples)
     reasons = {
-        "no genotypes": ~everyone.isin(study.genotypes.samples),
+        "no genotypes" + " and no pedigree" * bool(pedigree): ~(genotyped | everyone.isin(split.index)),
         "no value for this trait": ~everyone.isin(records.index),
         "its records disagree on the class": ~everyone.isin(trial.means.dropna().index),
         "a covariate is missing": ~everyone.isin(covariates.index),
         "its weight is missing or 0": ~everyone.isin(weight.index[weight > 0]),
     }
     verdict = pd.Series(np.select(list(reasons.values()), list(reasons), qc.KEPT), everyone, name="verdict")
-    kept = qc.kept(verdict)
-    samples = split.loc[kept].assign(
-        group=study.records.groups, phenotype=trial.means, weight=weight, error_variance=trial.error_variances
-    )
-    return Phenotypes(samples, covariates.loc[kept], verdict, trial, unnamed)
+    kept, others = qc.kept(verdict[genotyped]), qc.kept(verdict[~genotyped])
+    values = {"phenotype": trial.means, "weight": weight, "error_variance": trial.error_variances}
+    lines = split.assign(group=study.records.groups, **values)
+    ungenotyped = Ungenotyped(lines.loc[others].drop(columns="fold"), covariates.loc[others]) if pedigree else None
+    return Phenotypes(lines.loc[kept], covariates.loc[kept], verdict, trial, unnamed, ungenotyped)
 
 
 def training_lines(samples: pd.DataFrame) -> pd.Index:

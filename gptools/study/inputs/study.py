@@ -21,6 +21,7 @@ from gptools.study.inputs.design import with_exported_trials
 from gptools.study.inputs.environments import why_no_environments
 from gptools.study.inputs.files import InputFiles
 from gptools.study.inputs.hybrids import Hybrids
+from gptools.study.inputs.pedigree import Pedigree
 from gptools.study.inputs.records import Records
 from gptools.study.inputs.samples import Samples
 
@@ -107,6 +108,10 @@ class Study:
     @cached_property
     def records(self) -> Records:
         return Records(self.parameters, self.lines.samples)
+
+    @cached_property
+    def pedigree(self) -> Pedigree | None:
+        return Pedigree(self.parameters.pedigree, self.samples) if self.parameters.pedigree else None
 
     @cached_property
     def samples(self) -> Samples:

@@ -11,7 +11,7 @@ from gptools.prediction import Predictor
 from gptools.study.inputs.study import Study
 from gptools.study.output.findings import Verdict
 from gptools.study.output.results import Result, latest_verdict
-from gptools.validation import Dataset
+from gptools.validation import Dataset, Ungenotyped
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +56,13 @@ class EarlierResults:
         # Opened anew, so that the names of all markers do not stay in memory beside those of the usable ones.
         genotypes = self.study.genotypes if self.study.hybrids else open_genotypes(self.study.store)
         genotypes = genotypes.take(markers=markers["row"].to_numpy()).filled(markers["fill"])
-        return Dataset(genotypes, self.table("split"), self.table("covariates"), self.study.parameters.groups_name)
+        tables = self.table("split"), self.table("covariates")
+        return Dataset(genotypes, *tables, self.study.parameters.groups_name, ungenotyped=self._ungenotyped())
+
+    def _ungenotyped(self) -> Ungenotyped | None:
+        if not self.by_stage["preprocess"].has_table("ungenotyped_lines"):
+            return None
+        return Ungenotyped(self.table("ungenotyped_lines"), self.table("ungenotyped_covariates"))
 
     @property
     def verdict(self) -> Verdict | None:

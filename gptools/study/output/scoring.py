@@ -48,6 +48,16 @@ def study_lines(predictor: Predictor, study: Study, trait: str) -> pd.DataFrame:
     return lines
 
 
+def with_ungenotyped(lines: pd.DataFrame, predictor: Predictor, study: Study) -> pd.DataFrame:
+    """`study_lines`, and below them the rest of the pedigree, which has breeding values but no predictions."""
+    if not predictor.single_step:
+        return lines
+    others = predictor.single_step.lines_.drop(lines["sample"], errors="ignore").reset_index()
+    if study.records.groups is not None:
+        others["group"] = others["sample"].map(study.records.groups)
+    return pd.concat([lines.assign(genotyped=True), others], ignore_index=True)
+
+
 def audit_path(output: Path) -> Path:
     return _beside(output, "audit")
 
@@ -117,6 +127,9 @@ def across_traits(
         for name in table.columns.intersection([f"probability_{wanted.get(trait)}", "rank"], sort=False):
             joined[f"{trait}: {name.replace('_', ' ', 1)}"] = table[name]
     joined["new"] = ~pd.concat([table["phenotyped"] for table in lines.values()], axis=1).any(axis=1)
+    if genotyped := [table["genotyped"] for table in lines.values() if "genotyped" in table]:
+        joined["genotyped"] = genotyped[0]
+        joined["new"] &= joined["genotyped"]
     if "group" in (first := next(iter(lines.values()))):
         joined["group"] = first["group"]
     if any(weights.values()) and set(weights) <= set(lines):
@@ -146,8 +159,8 @@ def with_index(table: pd.DataFrame, index: pd.Series) -> pd.DataFrame:
 
 def candidates(lines: pd.DataFrame, name: str) -> dict[str, Any]:
     """One trait's table for its report. The new lines come first, and each kind is ranked on its own."""
-    lines = pd.concat(ranked(part) for _, part in lines.groupby("phenotyped"))
-    lines = lines.assign(status=np.where(lines["phenotyped"], "phenotyped", "new"), note=_notes(lines))
+    lines = pd.concat(ranked(part) for _, part in lines.groupby([~_genotyped(lines), "phenotyped"]))
+    lines = lines.assign(status=_status(lines, ~lines["phenotyped"]), note=_notes(lines))
     titles = {"sample": "Line", "rank": "Rank", "status": "Status", "prediction": "Prediction"}
     titles |= {"low": "90% low", "high": "90% high", "breeding_value": "Breeding value", "reliability": "Reliability"}
     titles |= {column: f"P({column.partition('_')[2]})" for column in lines if column.startswith("probability_")}
@@ -159,7 +172,7 @@ def candidates(lines: pd.DataFrame, name: str) -> dict[str, Any]:
 
 def candidates_across(joined: pd.DataFrame, traits: Iterable[str], name: str) -> dict[str, Any]:
     """The table of `across_traits` for the index, with these `traits`. It is in the order of its first rank."""
-    joined = joined.reset_index().assign(status=np.where(joined["new"], "new", "phenotyped"))
+    joined = joined.reset_index().assign(status=_status(joined, joined["new"]))
     titles = {"sample": "Line", "status": "Status", "group": "Family", "index": "Index", "index_rank": "Index rank"}
     titles |= {"merit": "Merit", "merit_rank": "Merit rank", "merit_reliability": "Merit reliability"}
     for trait in traits:
@@ -172,6 +185,14 @@ def candidates_across(joined: pd.DataFrame, traits: Iterable[str], name: str) ->
     return line_table(table, name=name, filters=["Status", "Family"])
 
 
+def _genotyped(lines: pd.DataFrame) -> pd.Series:
+    return lines.get("genotyped", pd.Series(True, lines.index))
+
+
+def _status(lines: pd.DataFrame, is_new: pd.Series) -> np.ndarray:
+    return np.select([~_genotyped(lines), is_new], ["no genotypes", "new"], "phenotyped")
+
+
 def _notes(lines: pd.DataFrame) -> np.ndarray:
     far = lines["far_from_training"].fillna(False).to_numpy(bool)
-    return np.select([lines["prediction"].isna(), far], ["too few calls", "far from training"], "")
+    return np.select([lines["prediction"].isna() & _genotyped(lines), far], ["too few calls", "far from training"], "")

@@ -19,6 +19,7 @@ from gptools.study.inputs.study import Study
 from gptools.study.output.findings.data import linking, study_doubts, trait_doubts
 from gptools.study.output.findings.hybrids import describe_hybrids
 from gptools.study.output.findings.merit import goal_doubts
+from gptools.study.output.findings.pedigree import about_pedigree
 from gptools.study.output.findings.phrases import tallied
 from gptools.study.output.results import index_shelf, trait_shelf
 from gptools.study.run.estimate import time_notice
@@ -85,6 +86,14 @@ def describe_study(study: Study, faults: list[str]) -> Iterator[str]:
     if unused := [name for name in study.records.columns if name not in used]:
         yield f"  Columns not used: {examples(unused, most=8)}"
 
+    if study.pedigree:
+        yield f"\nPedigree: {study.pedigree.path.name}"
+        yield '  Lines are named in "{}", their parents in "{}" and "{}"'.format(*study.pedigree.facts["columns"])
+        yield from _notes(study.pedigree.facts["notes"])
+        yield from (f"  {sentence}" for sentence in about_pedigree(study))
+        for row in study.pedigree.check.contradicted.head(20).itertuples():
+            yield f'    "{row.parent}" of "{row.sample}": {row.evidence}. Likelier: {row.likelier or "none found"}'
+
     split = study.samples.split
     n_test = int((split["set"] == "test").sum())
     yield f"\nSplit: {len(split) - n_test:,} for training, in {split['fold'].max()} folds; {n_test:,} for testing"
@@ -147,6 +156,8 @@ def _trait(study: Study, trait: str) -> list[str]:
         values = ", ".join(f"{name} ({count:,})" for name, count in y.value_counts().items())
     parts = [f"{study.records.kind(trait)}, {len(y):,} samples, {values}."]
     parts.append(f"{len(qc.kept(marker_verdict)):,} markers pass the filters.")
+    if phenotypes.ungenotyped:
+        parts.insert(1, f"{len(phenotypes.ungenotyped.samples):,} more have no genotypes, but a pedigree.")
     if coded := study.records.facts["missing_codes"].get(trait):
         parts.append(f"{coded:,} cells are marked as missing.")
     if trial.n_plots.max() > 1:

@@ -10,7 +10,9 @@ from gptools._util.cached import cached
 from gptools._util.errors import InputError
 from gptools.io import read_names
 from gptools.mixed.spectrum import MOST_CALLS
+from gptools.models.linear.single_step import MOST_WITH_CANDIDATES
 from gptools.study.config.stages import StageSpec, for_trait, with_needs
+from gptools.study.inputs.pedigree import Pedigree
 from gptools.study.inputs.study import Study
 
 GB = 1e9
@@ -133,6 +135,8 @@ def _parts(study: Study, n: int, stage: str, cores: int) -> dict[str, float]:
         parts["Study fewer hybrids"] = cores * 64 * n**2
         candidates = 16 * len(study.lines) ** 2 + CANDIDATE_BYTES * study.hybrids.most_candidates
         parts["Leave the lines that you would not cross out of the genotypes"] = candidates
+    if study.pedigree and stage in ("compare", "regions"):
+        parts["Leave out `pedigree`, or its oldest generations"] = _single_step_bytes(study, study.pedigree, n) * fits
     if stage in ("select", "compare") and not models & NETWORK_MODELS:
         parts["Study fewer lines"] += KERAS_IMPORT  # Their notebooks define the networks, used or not.
     if models - KERNEL_MODELS - {"gblup", "rrb"}:
@@ -141,6 +145,15 @@ def _parts(study: Study, n: int, stage: str, cores: int) -> dict[str, float]:
         advice = f"Lower `max_markers`, or leave trees and networks out of `{section}.models`"
         parts[advice] = networks * NETWORKS + cores * inputs * (16 * fold + networks * 10_000)
     return parts
+
+
+def _single_step_bytes(study: Study, pedigree: Pedigree, n: int) -> float:
+    """Three matrices among the genotyped lines, and two of the equations' dense core, which most parents join."""
+    parents, lines = pedigree.table.stack().dropna().drop_duplicates(), study.genotypes.samples
+    with_genotypes = int(parents.isin(lines).sum())
+    genotyped = len(lines) if len(lines) <= MOST_WITH_CANDIDATES else min(len(lines), n + with_genotypes)
+    core = genotyped + (len(parents) - with_genotypes) / 2
+    return 8 * (3 * genotyped**2 + 2 * core**2) + 2000 * len(pedigree.table)
 
 
 def _n_candidates(study: Study) -> int:

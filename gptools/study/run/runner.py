@@ -45,6 +45,7 @@ def run_study(study: Study, *, traits: Iterable[str] = (), stages: Iterable[str]
         try:
             with machines(Workload(study, specs, chosen)) as available:
                 _ = study.samples.split  # Settled once, before any trait: a fault in it stops all.
+                _ = study.pedigree and study.pedigree.split
                 refuse_results_as_inputs(study, chosen)
                 if study.parameters.model_settings == "paper":
                     print(time_notice(study, len(chosen), [spec.name for spec in specs]), flush=True)

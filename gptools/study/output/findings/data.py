@@ -12,6 +12,7 @@ from gptools.study.inputs.phenotypes import Phenotypes
 from gptools.study.inputs.study import Study
 from gptools.study.output.findings import Findings
 from gptools.study.output.findings.hybrids import hybrid_doubts
+from gptools.study.output.findings.pedigree import about_pedigree, pedigree_doubts
 from gptools.study.output.findings.phrases import counted, sourced, tallied
 from gptools.trials import AdjustedMeans
 from gptools.validation import Dataset
@@ -39,8 +40,8 @@ def of_preprocessing(
     if trial.n_plots.max() > 1:
         reliability = "" if pd.isna(trial.heritability) else f", whose heritability is {trial.heritability:.2f}"
         answer.append(f"{trial.n_plots.sum():,} plots gave {len(trial.means):,} line means{reliability}.")
-    answer += linking(trial)
     noun = "hybrids" if study.hybrids else "lines"
+    answer += linking(trial) + about_pedigree(study)
     figures = {
         "Data": sourced(f"{len(data.samples):,} {noun}, {n_markers:,} markers", f"{n_test:,} {noun} in the test set")
     }
@@ -66,7 +67,7 @@ def study_doubts(study: Study) -> list[str]:
     """The doubts about the files, whatever the trait."""
     records = study.records
     doubts = [f"A {note}." for note in study.genotypes.notes if note.startswith(MIX_UP)]
-    doubts += hybrid_doubts(study)
+    doubts += hybrid_doubts(study) + pedigree_doubts(study)
     if study.samples.match.near_matches:
         pairs = examples(f"{one} / {other}" for one, other in study.samples.match.near_matches)
         doubts.append(f"Some IDs nearly match across the files, and were not joined: {pairs}.")

@@ -104,6 +104,11 @@ def of_predictions(
         if parents is not None:
             names = ", ".join(parents["sample"].head(3))
             answer.append(f"As parents, {names} have the best breeding values of all lines.")
+    if predictor.single_step and parents is not None and len(others := parents[~parents["genotyped"]]):
+        answer.append(
+            f"The pedigree gives a breeding value to {counted(len(others), 'line')} without genotypes, with a mean "
+            f"reliability of {others['reliability'].mean():.2f}."
+        )
     if far := int(scored["far_from_training"].sum()):
         doubts.append(f"The predictive ability may not hold for {counted(far, 'new line')} far from the training set.")
     if len(scored) < len(new):
@@ -115,12 +120,13 @@ def reliability_doubts(new: pd.DataFrame, predictor: Predictor, metrics: pd.Data
     """A reliability is the model's own belief. Held-out lines measure it, as r² over the heritability."""
     if not predictor.additive or not new["reliability"].count():
         return []
+    name, model = ("SingleStep", predictor.single_step) if predictor.single_step else ("GBLUP", predictor.additive)
     genetic = predictor.genetic_sd**2
-    h2, stated = genetic / (genetic + predictor.additive.residual_variance_), new["reliability"].mean()
-    r = scores_of(metrics, "GBLUP", split=ALL_HELD_OUT).loc["r", ["value", "high"]].clip(lower=0)
+    h2, stated = genetic / (genetic + model.residual_variance_), new["reliability"].mean()
+    r = scores_of(metrics, name, split=ALL_HELD_OUT).loc["r", ["value", "high"]].clip(lower=0)
     if not stated > r.max() ** 2 / h2 + RELIABILITY_MARGIN:
         return []
     return [
-        f"The new lines' reliabilities average {stated:.2f}, but GBLUP's score on held-out lines implies about "
+        f"The new lines' reliabilities average {stated:.2f}, but {name}'s score on held-out lines implies about "
         f"{r['value'] ** 2 / h2:.2f}. Use them to compare lines, and do not trust their level."
     ]
