@@ -69,6 +69,11 @@ class _Recoded:
         return calls
 
 
+def mirror(g: Genotypes, markers: np.ndarray) -> Genotypes:
+    """A view whose calls count the other allele at the `markers`, a mask. The table of markers is left as it is."""
+    return Genotypes(_Recoded(g, np.arange(len(markers)), markers), g.samples, g.markers, g.ploidy, g.notes)
+
+
 def harmonise(g: Genotypes, markers: pd.DataFrame, ploidy: int, *, min_coverage: float = 0.5) -> Harmonised:
     """Match `markers` in `g` by name, else by position, and then allele by allele.
 

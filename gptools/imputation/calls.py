@@ -40,6 +40,16 @@ def evenly(total: int, most: int) -> np.ndarray:
     return (2 * np.arange(count) + 1) * total // max(2 * count, 1)
 
 
+def some(total: int, most: int) -> np.ndarray:
+    """At most `most` positions, in order, drawn the same way each time. Unlike a stride, they follow no pattern."""
+    return np.sort(np.random.default_rng(0).permutation(total)[:most])
+
+
+def well_called(n_calls: np.ndarray) -> np.ndarray:
+    """The positions of the samples with at least half as many calls as the best few."""
+    return np.flatnonzero(n_calls >= np.sort(n_calls)[-3:].min(initial=n_calls.max(initial=0)) / 2)
+
+
 @dataclass(frozen=True)
 class _Hidden:
     g: Genotypes

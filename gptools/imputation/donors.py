@@ -9,12 +9,13 @@ from gptools._util.parallel import parallel_map
 from gptools.genotypes import Calls, Genotypes
 from gptools.genotypes.calls import spool
 from gptools.imputation import regression
-from gptools.imputation.calls import evenly, marker_moments, shares
+from gptools.imputation.calls import evenly, marker_moments, shares, some, well_called
 from gptools.imputation.order import Order, linkage_order
 
 MOST_DONORS = 4096  # Beyond this, time grows only in proportion to the samples.
 MOST_PROBES = 128
-BLOCK, ROUNDS = 1024, 2
+BLOCK = 1024
+FEW_GAPS = 0.05  # More than this share take a second round, since means in their place weaken the covariances.
 
 
 @dataclass(frozen=True)
@@ -45,15 +46,10 @@ class Donors:
         return values
 
 
-def well_called(n_calls: np.ndarray) -> np.ndarray:
-    """A mask of the samples with at least half as many calls as the best few."""
-    return n_calls >= np.sort(n_calls)[-3:][0] / 2
-
-
-def gather_donors(reference: Genotypes, n_calls: np.ndarray) -> Donors:
+def gather_donors(reference: Genotypes, n_calls: np.ndarray, most: int = MOST_DONORS) -> Donors:
     """Choose the donors, order the markers, and fill the donors' gaps by rounds of regression."""
-    samples = np.flatnonzero(well_called(n_calls))
-    samples = np.sort(np.random.default_rng(0).permutation(samples)[:MOST_DONORS])
+    samples = well_called(n_calls)
+    samples = samples[some(len(samples), most)]
     probes = evenly(len(samples), min(MOST_PROBES, len(samples) // 3))
     reference = replace(reference, fill=None, pool=None)
     teachers = np.delete(np.arange(len(samples)), probes)
@@ -88,7 +84,7 @@ def _complete(values: np.ndarray, teachers: np.ndarray) -> tuple[np.ndarray, np.
         return np.minimum((np.einsum("ij,ij->i", residuals, residuals) + 1e-3) / total, 1)
 
     unexplained = unexplained_after(np.full(len(values), 0.2, np.float32))
-    for _ in range(0 if called.all() else ROUNDS):
+    for _ in range(0 if called.all() else 1 if called.mean() > 1 - FEW_GAPS else 2):
         completed = regression.from_neighbours(taught, values, own, unexplained, whole)
         taught = completed.take(teachers, axis=1)
     return completed, unexplained_after(unexplained)

@@ -8,8 +8,7 @@ import pandas as pd
 
 from gptools._util.errors import InputError
 from gptools.genotypes import Genotypes, genome_order
-from gptools.imputation.calls import calls_by_sample, evenly, hide, marker_moments, shares
-from gptools.imputation.donors import well_called
+from gptools.imputation.calls import calls_by_sample, evenly, hide, marker_moments, shares, well_called
 from gptools.imputation.method import impute
 
 SCATTERED_SHARE, PANEL_SHARE = 0.1, 0.2
@@ -59,7 +58,7 @@ def masking_accuracy(g: Genotypes, pattern: Iterable[str] | None = None, *, seed
     if on_panel is None:
         masked = hide(g, rng.random((1009, len(g)), np.float32) < SCATTERED_SHARE)
     else:
-        dense = rng.permutation(np.flatnonzero(well_called(calls_by_sample(g))))
+        dense = rng.permutation(well_called(calls_by_sample(g)))
         thinned = np.isin(np.arange(len(g)), dense[: round(PANEL_SHARE * len(dense))])
         masked = hide(g, np.array([thinned, np.zeros_like(thinned)]), on_panel[rows].astype(int))
     imputed, means = impute(masked), marker_moments(masked)[1]

@@ -8,13 +8,13 @@ import pandas as pd
 
 from gptools._util.parallel import parallel_map
 from gptools.genotypes import Genotypes, genome_order, plain_chromosomes
-from gptools.imputation.calls import evenly
+from gptools.imputation.calls import evenly, some
 from gptools.ld import standardised
 
 UNPLACED = ("0", "u", "un", "unk", "unknown", "na")
 MOST_CHROMOSOMES, SHORT_SCAFFOLD = 100, 64
 MOST_ANCHORS, MOST_SAMPLES = 4096, 500
-PHYSICAL_WEIGHT = 0.7  # Base pairs misjudge recombination near centromeres, so the count of markers has a say too.
+MAP_WEIGHT = 0.7  # Maps misjudge recombination here and there, so the count of markers has a say too.
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def linkage_order(g: Genotypes) -> Order:
     rows, chrom = genome_order(g.markers), mapped_chromosomes(g.markers)
     placed, loose = rows[chrom[rows] >= 0], rows[chrom[rows] < 0]
     if len(loose):
-        g = g.take(samples=evenly(len(g), MOST_SAMPLES)).filled()
+        g = g.take(samples=some(len(g), MOST_SAMPLES)).filled()
     if len(loose) > len(placed):
         return Order(_chained(g, rows), np.arange(len(rows), dtype=float), [slice(0, len(rows))])
 
@@ -60,12 +60,13 @@ def linkage_order(g: Genotypes) -> Order:
         beside = np.append(beside, anchors[closest(g, loose, placed[anchors])[0]])
     merged = np.argsort(beside, kind="stable")
     rows, stand_ins = np.append(placed, loose)[merged], placed[beside[merged]]
-    chrom, pos = chrom[stand_ins], g.markers["pos"].to_numpy(float, na_value=0)[stand_ins]
+    unit = "cm" if "cm" in g.markers and g.markers["cm"].iloc[placed].notna().all() else "pos"
+    chrom, pos = chrom[stand_ins], g.markers[unit].to_numpy(float, na_value=0)[stand_ins]
     chromosomes = [slice(a, b) for a, b in pairwise([0, *(np.flatnonzero(np.diff(chrom)) + 1).tolist(), len(rows)])]
     steps = np.ones(len(rows))
     for chromosome in chromosomes:
-        if (gaps := np.diff(pos[chromosome])).any():
-            steps[chromosome][1:] += PHYSICAL_WEIGHT * (gaps / gaps.mean() - 1)
+        if (gaps := np.diff(pos[chromosome]).clip(0)).any():
+            steps[chromosome][1:] += MAP_WEIGHT * (gaps / gaps.mean() - 1)
     return Order(rows, np.cumsum(steps), chromosomes)
 
 

@@ -7,13 +7,15 @@ import numpy as np
 
 from gptools._numerics.copying import STEPS, copy_from_donors, nearest
 from gptools._numerics.dosages import transpose
+from gptools._util.parallel import parallel_map
 from gptools.genotypes import Genotypes
 from gptools.imputation import regression
-from gptools.imputation.calls import calls_by_sample, evenly, shares
+from gptools.imputation.calls import calls_by_sample, shares, some
 from gptools.imputation.donors import Donors
 
 NEAREST = 128
-KINSHIP_CALLS, LOCAL_MARKERS = 512, 96
+KINSHIP_CALLS = {False: 192, True: 1024}  # A panel leans more on kinship than dense calls do.
+LOCAL_MARKERS = 96
 LOCAL_WEIGHT = 0.55  # Of the distance within the window, against that over the genome.
 MOST_PANEL_MARKERS = 2048
 ITSELF = 1e4  # The distance that keeps a sample from copying itself.
@@ -49,7 +51,7 @@ class Density:
 
     def windows(self, donors: Donors) -> list[tuple[slice, slice]]:
         if not self.is_panel:
-            return donors.order.windows(256, regression.FLANK)
+            return donors.order.windows(256, 32)
         reach = round(16 / self.call_rate)
         return donors.order.windows(min(reach, 2048), min(reach, 16384))
 
@@ -78,16 +80,25 @@ class Recipients:
     @classmethod
     def compare(cls, g: Genotypes, own: np.ndarray, density: Density, donors: Donors) -> Recipients:
         """Measure the samples' distances to the donors."""
-        n_calls = KINSHIP_CALLS * (4 if density.is_panel else 1)
-        taken = evenly(len(g.markers), round(n_calls / density.call_rate))
+        count = round(KINSHIP_CALLS[density.is_panel] / density.call_rate)
         distances = np.zeros((len(g), len(donors)), np.float32)
-        for rows in g.pieces(taken):
+        for rows in g.pieces(some(len(g.markers), count)):
             rows = rows[(g.calls(rows) >= 0).any(axis=1)]
-            left, right = _distance_factors(shares(g, rows), donors.completed[rows])
-            distances += left @ right
+            _add_product(distances, *_distance_factors(shares(g, rows), donors.completed[rows]))
         distances *= (1 - LOCAL_WEIGHT) / np.maximum(distances.mean(axis=1, keepdims=True), 1)
         distances[own >= 0, own[own >= 0]] = ITSELF
         return cls(g, own, density, density.thinness(calls_by_sample(g) / len(g.markers)), distances)
+
+
+def _slices(n_samples: int) -> list[slice]:
+    return [slice(first, first + SLICE) for first in range(0, n_samples, SLICE)]
+
+
+def _add_product(total: np.ndarray, left: np.ndarray, right: np.ndarray) -> None:
+    def add(part: slice) -> None:
+        total[part] += left[part] @ right
+
+    list(parallel_map(add, _slices(len(left))))
 
 
 def _distance_factors(values: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -199,7 +210,6 @@ def _nearest_donors(
         (len(samples), min(NEAREST, right.shape[1])),
     )
     chosen, distances = np.zeros(shape, np.int32), np.empty(shape, np.float32)
-    for first in range(0, len(samples), SLICE):
-        part = slice(first, first + SLICE)
+    for part in _slices(len(samples)):
         nearest(left[part] @ right, scales[part], genome[samples[part]], chosen[part], distances[part])
     return chosen, distances - distances.min(axis=1, keepdims=True)

@@ -11,7 +11,8 @@ from scipy.linalg import lapack
 from gptools._numerics.subsets import solve_subsets
 from gptools.imputation.order import windows
 
-CORE, FLANK = 64, 32
+CORE, FLANK = 64, 16
+RIDGE = 0.4
 LEAST_VARIANCE = 1e-3
 
 
@@ -84,11 +85,10 @@ def _precision(design: np.ndarray, unexplained: np.ndarray) -> np.ndarray:
     share = np.clip(unexplained.mean(), 0.02, 0.95)
     total = max(products[markers, markers].sum() / len(design), LEAST_VARIANCE)
     products[markers, markers] += RIDGE * total * share / (1 - share) + 1e-5 * products.diagonal()[:-1].max()
-    lower = np.tril(lapack.dpotri(lapack.dpotrf(products, lower=True)[0], lower=True)[0])
-    return np.ascontiguousarray(lower + np.tril(lower, -1).T, np.float32)
-
-
-RIDGE = 1.0
+    lower = lapack.dpotri(lapack.dpotrf(products.T, lower=True, overwrite_a=True)[0], lower=True)[0].astype(np.float32)
+    precision = np.add(lower, lower.T, order="C")
+    np.fill_diagonal(precision, lower.diagonal())
+    return precision
 
 
 def _leave_out(design: np.ndarray, precision: np.ndarray, own: np.ndarray) -> np.ndarray:
