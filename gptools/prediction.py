@@ -7,19 +7,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 from sklearn.base import clone, is_classifier
 
-from gptools import qc
 from gptools._numerics.folds import group_numbers
 from gptools._util.errors import InputError
 from gptools._util.parallel import parallel_map
 from gptools.genotypes import Genotypes
 from gptools.genotypes.alleles import IMPUTED, Harmonised
-from gptools.genotypes.imputed import observed
+from gptools.genotypes.cohorts import calls_by_sample
+from gptools.genotypes.imputed import is_imputed, observed, recovered_shares
 from gptools.kinship import kinship_with
 from gptools.kinship.products import tiles
 from gptools.mixed.additive import across_families
 from gptools.models.base import GenomicModel
+from gptools.models.completion import uncalled_sums
 from gptools.models.linear.gblup import GBLUP
 from gptools.models.linear.single_step import SingleStep
 from gptools.models.storage import load_model, save_model
@@ -57,10 +59,14 @@ class Predictor:
     """Each training sample's kinship with itself."""
     distance_limit: float | None = None
     """From the nearest training line or, without their genotypes, from the average one."""
-    trained_on: np.ndarray | None = None
+    trained_on: list[str] | None = None
     """Digests of the training lines' names."""
     single_step: SingleStep | None = None
     """With a pedigree, it gives the breeding values in place of `additive`, and its own lines' reliabilities."""
+    imputes: bool = True
+    """Whether new lines are imputed from the training genotypes, where it holds them."""
+    marker_variances: np.ndarray | None = None
+    """For a linear model on selected markers: the variance that each gives the predictions."""
 
     @classmethod
     def from_fitted(
@@ -97,7 +103,7 @@ class Predictor:
             single_step, names = model, model.lines_.query("phenotyped").index
         elif single_step is not None:
             single_step = clone(single_step).fit_training(training)
-        predictor = cls(model, about, trained_on=name_digests(names), single_step=single_step)
+        predictor = cls(model, about, trained_on=sorted(name_digests(names)), single_step=single_step)
         if model.markers_.index.equals(training.genotypes.markers.index):
             own = np.diagonal(training.kinship).copy()
             predictor = replace(predictor, reference_kinship=own, distance_limit=_distance_limit(training))
@@ -108,6 +114,10 @@ class Predictor:
         else:
             distances = _distances_from_mean(model.view(training.genotypes))
             predictor = replace(predictor, distance_limit=float(np.quantile(distances, USUAL_SHARE, method="higher")))
+            if (effects := np.asarray(getattr(model, "effects_", 0))).ndim == 1:
+                g = model.view(training.genotypes)
+                variances = np.concatenate(list(g.map_blocks(lambda block: g.dosages(block).var(axis=1))))
+                predictor = replace(predictor, marker_variances=variances * np.square(effects))
         if is_classifier(model):
             return predictor
         held_out = held_out[held_out["split"].isin({holdout.split for holdout in holdouts})]
@@ -155,14 +165,16 @@ class Predictor:
     def predict(self, g: Genotypes, *, min_coverage: float = 0.5, trust_coding: bool = False) -> Predictions:
         """Harmonise `g` with the model's markers and alleles, and score each of its lines.
 
-        Markers without alleles are checked by their frequencies, unless you `trust_coding`.
+        Markers without alleles are checked by their frequencies, and all against their neighbours, unless you
+        `trust_coding`. What the lines lack is imputed: `Predictions.harmonised` has the result.
         """
         model = self.model
-        harmonised = model.harmonised(g, min_coverage=min_coverage, trust_coding=trust_coding)
-        g = harmonised.genotypes
+        harmonised = model.harmonised(g, min_coverage=min_coverage, trust_coding=trust_coding, extras=vars(self))
+        g = harmonised.genotypes.filled(model.fill_)
         table = pd.DataFrame({"prediction": model.predict(g)}, g.samples)
-        called = 1 - qc.sample_summary(g)["missing"]
+        called = pd.Series(calls_by_sample(observed(g) if model.backups_ is None else g) / len(g.markers), g.samples)
         usable = called >= min(FEWEST_CALLED, harmonised.coverage / 2)
+        usable |= is_imputed(g) & (called > 0) & (model.backups_ is None) & (recovered_shares(g) >= min_coverage)
         if is_classifier(model):
             table[[f"probability_{name}" for name in model.classes_]] = model.predict_proba(g)
             merit = table.get(f"probability_{self.about['wanted_class']}") if self.about.get("wanted_class") else None
@@ -170,7 +182,7 @@ class Predictor:
             merit = -table["prediction"] if self.about.get("lower_is_better") else table["prediction"]
         if merit is not None:
             table["rank"] = merit[usable].rank(method="min", ascending=False).astype("Int64")
-        table = table.join(self._trust(model.view(g), table["prediction"]))
+        table = table.join(self._trust(g, table["prediction"]))
         return Predictions(table.where(usable, axis=0).assign(called=called).reset_index(), harmonised)
 
     def realised(self, predictions: Predictions, y: pd.Series, covariates: pd.DataFrame | None = None) -> Realised:
@@ -190,24 +202,18 @@ class Predictor:
         -------
         Realised
         """
-        g, reference = observed(predictions.harmonised.genotypes), self._training_genotypes
+        g, reference = observed(predictions.harmonised.genotypes), self.model.training_genotypes(vars(self))
         if reference is None and self.trained_on is None:
             raise InputError(
                 "This model does not know which lines it was trained on, and they would flatter its score. "
                 "Save it again from a study."
             )
         g = g[g.samples.isin(y.index.astype("str"))]
-        known = np.isin(name_digests(g.samples), () if self.trained_on is None else self.trained_on)
+        known = np.isin(name_digests(g.samples), self.trained_on or [""])
         if reference is not None and len(g):
             used = ~predictions.harmonised.audit["action"].isin(IMPUTED).to_numpy()
             known |= has_near_duplicate(g[:, used], observed(reference)[:, used])
         return realised(predictions.table, y, g.samples[known], covariates)
-
-    @property
-    def _training_genotypes(self) -> Genotypes | None:
-        if self.additive:
-            return self.additive.reference_
-        return getattr(self.model, "reference_", None) if self.reference is None else self.reference
 
     def _trust(self, g: Genotypes, prediction: pd.Series) -> pd.DataFrame:
         """Those of low, high, breeding_value, reliability, far_from_training and pev that this model can give."""
@@ -218,10 +224,10 @@ class Predictor:
             assert reference is not None
             cross, own = kinship_with(g[rows], reference)
             nearest = own + (self.reference_kinship - 2 * cross).min(axis=1)
-            return np.vstack([nearest, *(uncertainty(cross, own) if uncertainty else ())])
+            return np.vstack([nearest, *(uncertainty(cross, own, recovered_shares(g[rows])) if uncertainty else ())])
 
         if reference is None:
-            distance, uncertainties = _distances_from_mean(g), []
+            distance, uncertainties = _distances_from_mean(observed(g).filled(g.fill)), []
         else:
             distance, *uncertainties = np.hstack([from_kinship(rows) for rows in tiles(len(g))])
         table, spread = pd.DataFrame(index=g.samples), 1.0
@@ -229,6 +235,9 @@ class Predictor:
             error_variance, reliability = uncertainties
             table = table.assign(breeding_value=self.additive.breeding_values(g), reliability=reliability)
             spread = np.sqrt(error_variance + self.additive.residual_variance_)
+        elif self.marker_variances is not None and self.interval:
+            uncalled = uncalled_sums(g, self.marker_variances, self.model.backups_)
+            spread = np.sqrt(1 + uncalled * (ndtri((1 + INTERVAL_LEVEL) / 2) / self.interval) ** 2)
         if self.interval is not None:
             table.insert(0, "low", prediction - self.interval * spread)
             table.insert(1, "high", prediction + self.interval * spread)
@@ -254,7 +263,7 @@ def predict(
     g
         The lines to score. Their markers and alleles are matched to the model's.
     min_coverage
-        The share of the model's markers that `g` must have.
+        The share of the model's markers that `g` must have, or of their variance that imputation must recover.
     trust_coding
         Take markers whose alleles are unknown to be counted as in training.
 

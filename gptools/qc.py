@@ -1,6 +1,6 @@
 """Which markers and samples are usable, and the values with which missing calls are imputed."""
 
-from typing import Literal
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -8,8 +8,8 @@ import pandas as pd
 from gptools import ld
 from gptools._numerics.dosages import tally_calls
 from gptools._util.errors import InputError
-from gptools.genotypes import Genotypes, genome_order
-from gptools.genotypes.cohorts import low_density_cohorts
+from gptools.genotypes import Genotypes, genome_order, positions_in
+from gptools.genotypes.cohorts import cohort_labels, low_density_cohorts
 
 KEPT = "kept"
 FEWEST_DENSE = 20
@@ -98,7 +98,7 @@ def screen(
     return _checked(pd.Series(pd.array([*failures, KEPT], "str").take(first), summary.index, name="verdict"))
 
 
-def screen_markers(g: Genotypes, samples: pd.Index, **limits: float) -> pd.DataFrame:
+def screen_markers(g: Genotypes, samples: pd.Index, *, faulty: Iterable[str] = (), **limits: float) -> pd.DataFrame:
     """Summarise and filter the markers.
 
     Parameters
@@ -106,6 +106,8 @@ def screen_markers(g: Genotypes, samples: pd.Index, **limits: float) -> pd.DataF
     g, samples
         The genotypes, and the samples to count in. A marker is not missing from a low-density cohort whose panel lacks
         it. If hardly any of these samples have all markers, the other samples that do are counted too.
+    faulty
+        Markers to drop because they contradict their neighbours.
     **limits
         As for `screen`.
 
@@ -115,7 +117,7 @@ def screen_markers(g: Genotypes, samples: pd.Index, **limits: float) -> pd.DataF
         The `marker_summary`, with a `verdict`.
     """
     counted, cohorts = g.samples.isin(g.select(samples=samples).samples), low_density_cohorts(g)
-    dense = ~np.isin(np.arange(len(g)), [sample for cohort in cohorts for sample in cohort.samples])
+    dense = (cohort_labels(g, cohorts) == "dense").to_numpy()
     if cohorts and (counted & dense).sum() < FEWEST_DENSE:
         counted |= dense
     summary = marker_summary(g[counted])
@@ -125,7 +127,9 @@ def screen_markers(g: Genotypes, samples: pd.Index, **limits: float) -> pd.DataF
             assayed[cohort.markers] += counted[cohort.samples].sum()
         called = (1 - summary["missing"]) * counted.sum()
         summary["missing"] = (1 - called / np.maximum(assayed, 1)).clip(lower=0)
-    return summary.assign(verdict=screen(summary, **limits))
+    verdict = screen(summary, **limits)
+    verdict.iloc[positions_in(g.markers.index, pd.Index(faulty, dtype="str"))] = "contradicts its neighbours"
+    return summary.assign(verdict=verdict)
 
 
 def screen_samples(g: Genotypes, samples: pd.Index, **limits: float) -> pd.DataFrame:
@@ -209,7 +213,7 @@ def kept(verdict: pd.Series) -> pd.Index:
     return verdict.index[verdict == KEPT]
 
 
-def fill_values(g: Genotypes, method: Literal["mean", "most_frequent"] = "mean") -> pd.Series:
+def fill_values(g: Genotypes, method: str = "mean") -> pd.Series:
     """Choose the values that impute missing calls.
 
     Parameters
@@ -217,14 +221,14 @@ def fill_values(g: Genotypes, method: Literal["mean", "most_frequent"] = "mean")
     g
         The training samples.
     method
-        Mean imputation, or the most frequent call.
+        "most_frequent" takes the most frequent call. Any other value of `qc.fill` takes the mean.
 
     Returns
     -------
     pandas.Series
         By marker, for `Genotypes.filled`.
     """
-    values = g.means if method == "mean" else marker_summary(g)[method]
+    values = marker_summary(g)[method] if method == "most_frequent" else g.means
     return pd.Series(values, g.markers.index, np.float32, "fill")
 
 

@@ -15,8 +15,9 @@ from gptools.genotypes.matrix import Genotypes
 SAME, SWAPPED, UNCHECKED = "matched", "alleles swapped", "matched without alleles"
 OTHER_STRAND, BOTH = "other strand", "other strand, alleles swapped"
 ABSENT, CONFLICT, AMBIGUOUS = "filled: absent", "filled: other alleles", "filled: strand unclear"
-UNKNOWN = "filled: alleles unknown"
-IMPUTED = [ABSENT, CONFLICT, AMBIGUOUS, UNKNOWN]
+UNKNOWN, CONTRADICTED = "filled: alleles unknown", "filled: contradicts its neighbours"
+IMPUTED = [ABSENT, CONFLICT, AMBIGUOUS, UNKNOWN, CONTRADICTED]
+BACKUP = "replaced by its backup"
 
 MOST_CONFLICTS = 0.2
 FEW_UNKNOWN = 0.05  # Up to this share of markers with alleles on one side only are imputed, and the others used.
@@ -74,7 +75,7 @@ def mirror(g: Genotypes, markers: np.ndarray) -> Genotypes:
     return Genotypes(_Recoded(g, np.arange(len(markers)), markers), g.samples, g.markers, g.ploidy, g.notes)
 
 
-def harmonise(g: Genotypes, markers: pd.DataFrame, ploidy: int, *, min_coverage: float = 0.5) -> Harmonised:
+def harmonise(g: Genotypes, markers: pd.DataFrame, ploidy: int, *, min_coverage: float | None = 0.5) -> Harmonised:
     """Match `markers` in `g` by name, else by position, and then allele by allele.
 
     A/T and C/G sites read the same on both strands. They follow the strand that the other sites show, and are
@@ -87,7 +88,7 @@ def harmonise(g: Genotypes, markers: pd.DataFrame, ploidy: int, *, min_coverage:
     markers, ploidy
         Those of the model.
     min_coverage
-        The least share of `markers` that must be usable.
+        The least share of `markers` that must be usable. With None, the caller judges that.
 
     Returns
     -------
@@ -102,12 +103,28 @@ def harmonise(g: Genotypes, markers: pd.DataFrame, ploidy: int, *, min_coverage:
         return _as_they_are(g)
     result = recoded(g, markers, match_markers(g.markers, markers))
     refuse_other_alleles(result.audit, "this file", "the model")
-    if result.coverage < min_coverage or not result.coverage:
-        raise InputError(
-            f"Too little of the model is covered: {min_coverage:.0%} is needed. {result.describe()} The model has "
-            f"{examples(markers.index)}; the genotypes have {examples(g.markers.index)}."
-        )
+    if min_coverage is not None:
+        check_coverage(result, g, min_coverage)
     return result
+
+
+def check_coverage(harmonised: Harmonised, g: Genotypes, min_coverage: float) -> None:
+    """Refuse genotypes `g` that have too few of the model's markers, or none."""
+    if harmonised.coverage < min_coverage or not harmonised.coverage:
+        raise InputError(
+            f"Too little of the model is covered: {min_coverage:.0%} is needed. {harmonised.describe()} The model has "
+            f"{examples(harmonised.audit.index)}; the genotypes have {examples(g.markers.index)}."
+        )
+
+
+def without(harmonised: Harmonised, markers: np.ndarray, action: str) -> Harmonised:
+    """The same with no calls at the markers of a mask, which get this `action` in the audit."""
+    if not markers.any():
+        return harmonised
+    g, audit = harmonised.genotypes, harmonised.audit
+    source = _Recoded(g, np.where(markers, -1, np.arange(len(markers))), np.zeros_like(markers))
+    blanked = Genotypes(source, g.samples, g.markers, g.ploidy, g.notes)
+    return replace(harmonised, genotypes=blanked, audit=audit.assign(action=audit["action"].mask(markers, action)))
 
 
 def recoded(g: Genotypes, markers: pd.DataFrame, rows: np.ndarray) -> Harmonised:

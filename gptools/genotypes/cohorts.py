@@ -7,6 +7,7 @@ ones as other samples.
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from gptools.genotypes.matrix import Genotypes
 
@@ -35,33 +36,45 @@ def low_density_cohorts(g: Genotypes) -> list[Cohort]:
     Returns
     -------
     list of Cohort
-        Empty for one platform. A sample that is in none has the full set of markers, or has failed.
+        The largest first; empty for one platform. A sample that is in none has the full set of markers, or has failed.
     """
-    some = g.calls(slice(None, None, 1 + len(g.markers) // SCREENING_MARKERS))
-    waiting = np.flatnonzero((some >= 0).mean(axis=0) < 0.5)
+    waiting = np.flatnonzero(roughly_missing(g) > 0.5)
     if len(waiting) < FEWEST_SAMPLES:
         return []
     n_called = np.zeros(len(g), int)
-    n_called[waiting] = _calls_by_sample(g[waiting])
+    n_called[waiting] = calls_by_sample(g[waiting])
     waiting = waiting[n_called[waiting] > 0]
     cohorts, tried = [], np.zeros(len(g), bool)
     for _ in range(MOST_SEEDS):
         if len(waiting) < FEWEST_SAMPLES or not len(untried := waiting[~tried[waiting]]):
             break
         seed = untried[np.argsort(n_called[untried], kind="stable")[len(untried) // 2]]
-        common = _calls_by_sample(g[waiting, _calls_by_marker(g[[seed]]) > 0])
+        common = calls_by_sample(g[waiting, _calls_by_marker(g[[seed]]) > 0])
         alike = waiting[common >= SAME_PANEL * (n_called[waiting] + n_called[seed] - common)]
         tried[alike] = True
         if len(alike) >= FEWEST_SAMPLES:
             panel = np.flatnonzero(_calls_by_marker(g[alike]) >= len(alike) / 2)
             # A poor sample of the cohort has few calls, but none off the panel.
-            inside = np.isin(waiting, alike) | (_calls_by_sample(g[waiting, panel]) >= 0.9 * n_called[waiting])
+            inside = np.isin(waiting, alike) | (calls_by_sample(g[waiting, panel]) >= 0.9 * n_called[waiting])
             cohorts.append(Cohort(waiting[inside], panel))
             waiting = waiting[~inside]
-    return cohorts
+    return sorted(cohorts, key=lambda cohort: -len(cohort.samples))
 
 
-def _calls_by_sample(g: Genotypes) -> np.ndarray:
+def cohort_labels(g: Genotypes, cohorts: list[Cohort]) -> pd.Series:
+    """By sample, the name of its cohort, or "dense"."""
+    labels = pd.Series("dense", g.samples, name="cohort")
+    for number, cohort in enumerate(cohorts, 1):
+        labels.iloc[cohort.samples] = f"panel {number} ({len(cohort.markers):,} markers)"
+    return labels
+
+
+def roughly_missing(g: Genotypes) -> np.ndarray:
+    """Each sample's share of missing calls, at up to 2,048 evenly spread markers."""
+    return 1 - (g.calls(slice(None, None, 1 + len(g.markers) // SCREENING_MARKERS)) >= 0).mean(axis=0)
+
+
+def calls_by_sample(g: Genotypes) -> np.ndarray:
     return sum(g.map_blocks(lambda block: (g.calls(block) >= 0).sum(axis=0)), np.zeros(len(g), int))
 
 

@@ -2,6 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -15,8 +16,12 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 from gptools._util.errors import InputError, examples
 from gptools._util.parallel import serial_blas
 from gptools.genotypes import Genotypes, marker_table, positions_in
-from gptools.genotypes.alleles import Harmonised, check_coding, harmonise
+from gptools.genotypes.alleles import Harmonised, check_coding, check_coverage, harmonise
+from gptools.genotypes.cohorts import roughly_missing
+from gptools.genotypes.imputed import is_imputed
 from gptools.mixed.additive import adjusted, without_family_effects
+from gptools.models import completion
+from gptools.models.backups import Backups
 from gptools.training import BySample, Training, by_sample, phenotypes_by_sample
 
 type Samples = Genotypes | pd.DataFrame | np.ndarray
@@ -30,6 +35,8 @@ class GenomicModel(BaseEstimator, ABC):
     """
 
     stored: ClassVar[tuple[str, ...]] = ()
+    backups_: Backups | None = None
+    """For a panel's model, the markers that can stand in for its own."""
 
     def fit(
         self,
@@ -96,6 +103,8 @@ class GenomicModel(BaseEstimator, ABC):
     def remember_markers(self, g: Genotypes) -> None:
         """Take the markers, imputed values and ploidy of `g` as the model's own."""
         self.markers_, self.fill_, self.ploidy_, self.n_features_in_ = g.markers, g.fill, g.ploidy, len(g.markers)
+        if self.backups_ is not None:
+            self.backups_ = None
 
     def predict(self, X: Samples) -> np.ndarray:
         """Predict new samples.
@@ -103,7 +112,8 @@ class GenomicModel(BaseEstimator, ABC):
         Parameters
         ----------
         X
-            `Genotypes` are harmonised with the model's markers. An array must hold them in their order.
+            `Genotypes` are harmonised with the model's markers, and imputed from any training genotypes that it
+            holds. An array must hold its markers in their order.
 
         Returns
         -------
@@ -119,38 +129,74 @@ class GenomicModel(BaseEstimator, ABC):
         check_is_fitted(self)
         if not isinstance(X, Genotypes) or self._fitted_without_names(X):
             return replace(self._wrap(X, reset=False), markers=self.markers_, ploidy=self.ploidy_).filled(self.fill_)
-        if X.ploidy == self.ploidy_ and X.markers.equals(self.markers_):
-            return X.filled(self.fill_)
-        rows = positions_in(X.markers.index, self.markers_.index)
-        selected = len(rows) < len(X.markers) and (rows >= 0).all() and X.markers.iloc[rows].equals(self.markers_)
-        if selected and X.ploidy == self.ploidy_:
-            return X.take(markers=rows).filled(self.fill_)
-        harmonised = self.harmonised(X)
+        own = X if X.ploidy == self.ploidy_ and X.markers.equals(self.markers_) else self._own_markers(X)
+        if own is not None and (X.fill is not None or is_imputed(X) or not self._could_complete(own)):
+            return own.filled(self.fill_)
+        harmonised = self.harmonised(X, trust_coding=own is not None)
         if harmonised.coverage < 1:
             warnings.warn(harmonised.describe(), stacklevel=3)
         return harmonised.genotypes.filled(self.fill_)
 
-    def harmonised(self, g: Genotypes, *, min_coverage: float = 0.5, trust_coding: bool = False) -> Harmonised:
-        """Express new genotypes in the model's markers and alleles.
+    def _own_markers(self, g: Genotypes) -> Genotypes | None:
+        """The model's markers, if they are among more in `g` and are described alike."""
+        rows = positions_in(g.markers.index, self.markers_.index)
+        selected = len(rows) < len(g.markers) and (rows >= 0).all() and g.markers.iloc[rows].equals(self.markers_)
+        return g.take(markers=rows) if selected and g.ploidy == self.ploidy_ else None
+
+    def _could_complete(self, g: Genotypes) -> bool:
+        if self.backups_ is not None:
+            return True
+        return self.training_genotypes() is not None and any(roughly_missing(g) > completion.NEGLIGIBLE_GAPS)
+
+    def training_genotypes(self, extras: Mapping[str, Any] | None = None) -> Genotypes | None:
+        """Those that the model holds, or that are among the `extras`: by default, what was saved with it."""
+        extras = getattr(self, "extras_", {}) if extras is None else extras
+        held = [extras.get("reference"), *(getattr(one, "reference_", None) for one in (extras.get("additive"), self))]
+        return next((g for g in held if isinstance(g, Genotypes) and len(g.markers) == len(self.markers_)), None)
+
+    def harmonised(
+        self,
+        g: Genotypes,
+        *,
+        min_coverage: float = 0.5,
+        trust_coding: bool = False,
+        extras: Mapping[str, Any] | None = None,
+    ) -> Harmonised:
+        """Express new genotypes in the model's markers and alleles, and impute what they lack.
 
         Parameters
         ----------
         g
             The new genotypes.
         min_coverage
-            The least share of the model's markers that must be usable.
+            The least share of the model's markers that must be usable, or of their variance that must be recovered.
         trust_coding
-            Go on even where it is in doubt which allele is counted.
+            Go on even where it is in doubt which allele is counted, and keep markers that contradict their neighbours.
+        extras
+            What a `Predictor` holds beside the model; by default what was saved with it.
 
         Returns
         -------
         Harmonised
             The genotypes, and what was done to each marker.
         """
-        harmonised = harmonise(g, self.markers_, self.ploidy_, min_coverage=min_coverage)
+        extras = getattr(self, "extras_", {}) if extras is None else extras
+        markers = self.markers_ if self.backups_ is None else pd.concat([self.markers_, self.backups_.markers])
+        harmonised = harmonise(g, markers, self.ploidy_, min_coverage=None)
+        if self.backups_ is not None:
+            harmonised = completion.with_backups(harmonised, self.backups_)
+        reference, imputes = self.training_genotypes(extras), extras.get("imputes", True)
+        check_coverage(harmonised, g, 0 if reference is not None and imputes else min_coverage)
         if not trust_coding:
             check_coding(harmonised, np.asarray(self.fill_, float))
-        return harmonised
+        if reference is None:
+            return harmonised
+        if not trust_coding:
+            harmonised = completion.without_contradicted(harmonised, reference)
+        completed = completion.from_reference(harmonised, reference, impute=imputes)
+        if completed.recovered < min_coverage:
+            check_coverage(completed, g, min_coverage)
+        return completed
 
     def _fitted_without_names(self, g: Genotypes) -> bool:
         """After a fit to an array, the markers are known only by their order."""

@@ -22,6 +22,8 @@ from gptools._util.errors import InputError
 from gptools._util.files import atomic, sha256
 from gptools.genotypes import Calls, Genotypes, marker_table
 from gptools.genotypes.calls import can_be_packed
+from gptools.genotypes.imputed import observed
+from gptools.models.backups import Backups
 from gptools.models.base import GenomicModel
 from gptools.models.foreign import genomic_copy
 from gptools.models.kernel.classes import GBLUPClassifier, RKHSClassifier
@@ -92,6 +94,7 @@ def save_model(
     arrays: dict[str, Any] = {}
     table = model.markers_.assign(fill=np.asarray(model.fill_, float)).reset_index()
     markers = {name: pa.array(column) for name, column in table.items()}
+    backups = {} if model.backups_ is None else {"backups": model.backups_.as_saved()}
     manifest = {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
@@ -99,7 +102,7 @@ def save_model(
         "about": json.loads(json.dumps(dict(about or {}))),  # As it will be read, with keys as text
         "ploidy": model.ploidy_,
         "model": _encode(model, model.markers_.index, arrays),
-        "extras": _encode(extras or {}, model.markers_.index, arrays),
+        "extras": _encode({**(extras or {}), **backups}, model.markers_.index, arrays),
     }
     with atomic(folder) as draft:
         draft.mkdir()
@@ -147,6 +150,8 @@ def load_model(folder: str | PathLike[str]) -> GenomicModel:
             read = _Reader(arrays.__getitem__, cache(partial(read_calls, arrays)), manifest["format_version"])
             model = _decode(manifest["model"], panel, read)
             model.extras_ = _decode(manifest["extras"], panel, read)
+        if "backups" in model.extras_:
+            model.backups_ = Backups.from_saved(model.extras_.pop("backups"))
         model.about_ = manifest["about"]
     except InputError:
         raise
@@ -225,7 +230,7 @@ def _encode(value: Any, markers: pd.Index, arrays: dict[str, Any]) -> Any:
     if isinstance(value, Genotypes):
         name = next((name for name, kept in arrays.items() if kept is value), f"array_{len(arrays)}")
         arrays[name] = value
-        return {"calls": {"array": name}, **({"packed": len(value)} if can_be_packed(value) else {})}
+        return {"calls": {"array": name}, **({"packed": len(value)} if can_be_packed(observed(value)) else {})}
     if type(value) in SAVABLE.values():
         entry = {"kind": type(value).__name__, "settings": inner(value.saved_settings())}
         if hasattr(value, "markers_"):

@@ -10,6 +10,7 @@ from gptools import ld, models
 from gptools._util.errors import InputError, examples
 from gptools._util.parallel import parallel_map
 from gptools.genotypes import Genotypes, genome_order
+from gptools.models.backups import Backups
 from gptools.models.base import GenomicModel
 from gptools.panel.search import Order, choose
 from gptools.training import BySample, Training
@@ -40,7 +41,7 @@ class Panel:
         Parameters
         ----------
         g
-            New genotypes, which are harmonised with the panel.
+            New genotypes, which are harmonised with the panel. A backup stands in wherever its marker has no call.
 
         Returns
         -------
@@ -153,7 +154,11 @@ class Design:
         table[["backup", "backup_r2"]] = ld.best_proxies(self.genotypes, positions, self.allowed)
         if (unknown := table[["ref", "alt"]].isna().any(axis=1)).any():
             table["note"] = np.where(unknown, f"Alleles unknown. {SUPPLY_ALLELES}", "")
-        return Panel(table.iloc[genome_order(table)].reset_index(), self.models(size))
+        fitted = self.models(size)
+        backups = Backups.fitted(self.genotypes, positions, table["backup"]) if table["backup"].count() else None
+        for model in fitted.values():
+            model.backups_ = backups
+        return Panel(table.iloc[genome_order(table)].reset_index(), fitted)
 
 
 def design_panel(

@@ -2,7 +2,7 @@
 
 from gptools.plots.accuracy import accuracy_grid, accuracy_intervals, observed_against_predicted
 from gptools.plots.crosses import crossing_plan, relationships
-from gptools.plots.data import quality, structure, trait
+from gptools.plots.data import masking, quality, structure, trait
 from gptools.plots.decisions import ranked_lines, size_curve, training_size
 from gptools.plots.environments import environment_abilities, genetic_correlations, line_stability, question_table
 from gptools.plots.fitting import learning_curves, search_progress, selection_path, shap_panels
@@ -24,6 +24,7 @@ __all__ = [
     "line_stability",
     "manhattan",
     "markers_per_chromosome",
+    "masking",
     "observed_against_predicted",
     "papers_table",
     "qq",

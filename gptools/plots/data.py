@@ -46,6 +46,16 @@ def quality(markers: pd.DataFrame, samples: pd.DataFrame) -> list[Axes]:
 
 
 @figure
+def masking(by_marker: pd.DataFrame, by_sample: pd.DataFrame) -> list[Axes]:
+    """Histograms of the `r2` of imputation on hidden calls. Mean imputation scores 0, and worse is drawn there."""
+    axes = panels(2, height=2.4)
+    for ax, table, unit in zip(axes, (by_marker, by_sample), ("Markers", "Samples"), strict=True):
+        ax.hist(table["r2"].dropna().clip(lower=0), bins=40, range=(0, 1), histtype="stepfilled", color=BLUE)
+        ax.set(xlabel="R² on hidden calls (0: no better than the mean)", ylabel=unit)
+    return axes
+
+
+@figure
 def structure(scores: pd.DataFrame, shares: pd.Series, sets: pd.Series) -> list[Axes]:
     """The first principal components in pairs. A sample that is not in `sets` has no phenotype."""
     import seaborn as sns

@@ -16,11 +16,13 @@ from gptools._util.errors import InputError
 from gptools._util.files import set_aside
 from gptools._util.numbers import number
 from gptools.genotypes import Genotypes
+from gptools.genotypes.imputed import ImputedCalls, observed
 from gptools.metrics import score
 from gptools.models.base import GenomicModel
 from gptools.prediction import Predictor
 from gptools.study.config.parameters import Parameters
 from gptools.study.config.stages import STAGES, StageSpec, with_needs
+from gptools.study.inputs import imputed
 from gptools.study.inputs.study import Study
 from gptools.study.output import results
 from gptools.study.output.earlier import EarlierResults
@@ -51,10 +53,33 @@ class Stage:
     answer: DisplayHandle | None
     """The place at the top of the notebook where its findings will stand."""
     outputs: dict[str, results.Output] = field(default_factory=dict)
+    _imputed: list[Genotypes] = field(default_factory=list)
 
     @property
     def parameters(self) -> Parameters:
         return self.study.parameters
+
+    def keep_lines(self, lines: Genotypes) -> Genotypes:
+        """Hand imputed genotypes to later stages.
+
+        Parameters
+        ----------
+        lines
+            `study.lines`, or what `once_for_all_traits` has made of them.
+
+        Returns
+        -------
+        Genotypes
+            In place of `study.genotypes`, for `keep_dataset`.
+        """
+        self.outputs.pop(imputed.FOLDER, None)
+        if observed(lines).source is not self.study.lines.source:
+            raise InputError("Later stages read the study's own genotypes: impute them through `once_for_all_traits`.")
+        if not isinstance(lines.source, ImputedCalls):
+            return self.study.genotypes
+        self.keep(imputed.FOLDER, imputed.SavedImputation(lines.source))
+        self._imputed[:] = [self.study.samples_of(lines)]
+        return self._imputed[0]
 
     def keep_dataset(self, data: Dataset, unthinned: Genotypes) -> None:
         """Hand the trait to later stages.
@@ -66,7 +91,10 @@ class Stage:
         unthinned
             Imputed genotypes with every marker that passed the filters, for the GWAS.
         """
-        if not data.genotypes.source is unthinned.source is self.study.genotypes.source:
+        if unthinned.source is self.study.genotypes.source:
+            self.outputs.pop(imputed.FOLDER, None)
+        kept = self._imputed[0] if imputed.FOLDER in self.outputs else self.study.genotypes
+        if not data.genotypes.source is unthinned.source is kept.source:
             raise InputError("Later stages read the study's own genotypes: keep views of `stage.study.genotypes`.")
         thinned = np.isin(unthinned.rows, data.genotypes.rows, kind="table")
         self.keep(
@@ -109,7 +137,9 @@ class Stage:
         facts = {"trait": trait, "stage": self.spec.name, "lower_is_better": trait in self.parameters.lower_is_better}
         facts["wanted_class"] = self.parameters.wanted_class.get(trait)
         facts["design"] = self._design(trait)
-        self.outputs[folder] = replace(predictor, about={**facts, **predictor.about, **about})
+        self.outputs[folder] = replace(
+            predictor, about={**facts, **predictor.about, **about}, imputes=self.parameters.qc.imputes
+        )
 
     def _design(self, trait: str) -> dict[str, Any]:
         """How the trait's records were adjusted, so that the next season's can be adjusted alike."""

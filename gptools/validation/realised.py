@@ -121,9 +121,9 @@ def _calibration(new: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, orient="index", columns=["value", "low", "high"])
 
 
-def name_digests(names: Iterable[str]) -> np.ndarray:
-    """Numbers by which a model knows its training lines again, without holding their names."""
-    return np.frombuffer(b"".join(hashlib.sha256(name.encode()).digest()[:8] for name in names), "<u8")
+def name_digests(names: Iterable[str]) -> list[str]:
+    """By these a model knows its training lines again, without holding their names."""
+    return [hashlib.sha256(name.encode()).hexdigest()[:12] for name in names]
 
 
 def has_near_duplicate(g: Genotypes, reference: Genotypes) -> np.ndarray:

@@ -9,6 +9,7 @@ from gptools._numerics.factors import Whitener
 from gptools._numerics.folds import group_numbers
 from gptools._util.parallel import serial_blas
 from gptools.genotypes import Genotypes
+from gptools.genotypes.imputed import recovered_shares
 from gptools.kinship import kinship, kinship_scale, kinship_with
 from gptools.kinship.products import tiles
 from gptools.mixed.additive import across_families, fit_gblup, fit_ridge
@@ -128,23 +129,31 @@ class GBLUP(RRBLUP):
         return self._uncertainties(X)[1]
 
     @serial_blas()
-    def uncertainty(self) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
-        """A function that gives both of those, as rows, from `kinship_with` of some samples and `reference_`."""
-        kernel = with_families(kinship(self.reference_), self.family_, self.family_ratio_)
+    def uncertainty(self) -> Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]:
+        """A function that gives both of those, as rows, from `kinship_with` of some samples and `reference_`.
+
+        Its third argument is their `recovered_shares`. Imputed dosages are expectations, so what they miss of a line
+        is independent of its prediction, and the whole genetic variance of that adds to the error.
+        """
+        among = kinship(self.reference_)
+        whole = np.trace(among) / recovered_shares(self.reference_).sum()
+        kernel = with_families(among, self.family_, self.family_ratio_)
         whitener = Whitener(kernel, self.penalty_ / kinship_scale(self.reference_) / self.weight_)
         fixed = np.linalg.qr(whitener.apply(self.fixed_.T).T)[0]
 
         @serial_blas()
-        def both(cross: np.ndarray, own: np.ndarray) -> np.ndarray:
+        def both(cross: np.ndarray, own: np.ndarray, recovered: np.ndarray) -> np.ndarray:
             whitened = whitener.apply(cross)
             explained = np.minimum(np.vecdot(whitened, whitened) - np.square(whitened @ fixed).sum(axis=1), own)
+            own = own + (1 - recovered) * whole
             return np.array([self.genetic_variance_ * (own - explained), explained / np.where(own > 0, own, 1)])
 
         return both
 
     def _uncertainties(self, X: Samples) -> np.ndarray:
         g, both = self.view(X), (self.across_families_ or self).uncertainty()
-        return np.hstack([both(*kinship_with(g[rows], self.reference_)) for rows in tiles(len(g))])
+        parts = (g[rows] for rows in tiles(len(g)))
+        return np.hstack([both(*kinship_with(part, self.reference_), recovered_shares(part)) for part in parts])
 
 
 class KinshipBLUP(GenomicRegressor):

@@ -43,7 +43,13 @@ class Qc(Section):
     max_sample_heterozygosity: Share = setting(1.0, "Samples that are heterozygous more often are dropped.")
     keep_one_in: Count = setting(1, "Even thinning along the genome. The GWAS still sees the unthinned markers.")
     max_r2: Share | None = setting(None, "LD pruning: the largest r² with a kept marker among the 50 before.")
-    fill: Literal["mean", "most_frequent"] = setting("mean", "How a missing call is imputed: mean or most_frequent.")
+    fill: Literal["auto", "impute", "mean", "most_frequent"] = setting(
+        "auto", "How a missing call is imputed: impute (from linked markers), mean, most_frequent, or auto to choose."
+    )
+
+    @property
+    def imputes(self) -> bool:
+        return self.fill in ("auto", "impute")
 
     @property
     def for_markers(self) -> dict[str, float]:

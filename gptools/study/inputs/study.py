@@ -85,7 +85,11 @@ class Study:
     @cached_property
     def genotypes(self) -> Genotypes:
         """Of the samples that the records name: the `lines`, or else their hybrids."""
-        return hybrid_genotypes(self.lines, self.hybrids.parents) if self.hybrids else self.lines
+        return self.samples_of(self.lines)
+
+    def samples_of(self, lines: Genotypes) -> Genotypes:
+        """The `genotypes` that follow from these `lines`, such as the imputed ones."""
+        return hybrid_genotypes(lines, self.hybrids.parents) if self.hybrids else lines
 
     @cached_property
     def hybrids(self) -> Hybrids | None:

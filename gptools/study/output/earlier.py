@@ -6,8 +6,10 @@ from pathlib import Path
 import pandas as pd
 
 from gptools._util.errors import InputError
+from gptools.genotypes import Genotypes
 from gptools.io import open_genotypes
 from gptools.prediction import Predictor
+from gptools.study.inputs import imputed
 from gptools.study.inputs.study import Study
 from gptools.study.output.findings import Verdict
 from gptools.study.output.results import Result, latest_verdict
@@ -43,6 +45,12 @@ class EarlierResults:
             raise InputError(f'No earlier stage has kept a table called "{name}".')
         return found[-1].table(name, columns)
 
+    def lines(self) -> Genotypes:
+        """The study's `lines` at all markers, imputed if preprocessing imputed them."""
+        # Opened anew, so that the names of all markers do not stay in memory beside those of the usable ones.
+        lines, folder = open_genotypes(self.study.store), self.by_stage["preprocess"].folder / imputed.FOLDER
+        return imputed.open_imputed(lines, folder) if folder.exists() else lines
+
     def dataset(self, *, thinned: bool = True) -> Dataset:
         """The trait as preprocessing left it.
 
@@ -53,8 +61,7 @@ class EarlierResults:
         """
         markers = self.table("markers")
         markers = markers[markers["kept_after_thinning"]] if thinned else markers
-        # Opened anew, so that the names of all markers do not stay in memory beside those of the usable ones.
-        genotypes = self.study.genotypes if self.study.hybrids else open_genotypes(self.study.store)
+        genotypes = self.study.samples_of(self.lines())
         genotypes = genotypes.take(markers=markers["row"].to_numpy()).filled(markers["fill"])
         tables = self.table("split"), self.table("covariates")
         return Dataset(genotypes, *tables, self.study.parameters.groups_name, ungenotyped=self._ungenotyped())

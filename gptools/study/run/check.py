@@ -6,18 +6,22 @@ from itertools import product
 
 import pandas as pd
 
-from gptools import qc
+from gptools import imputation, qc
 from gptools._util.errors import InputError, examples
 from gptools._util.numbers import number
-from gptools.genotypes import chromosome_order
+from gptools.genotypes import Genotypes, chromosome_order
+from gptools.genotypes.cohorts import cohort_labels, low_density_cohorts
 from gptools.study.config.stages import STAGES, StageSpec
 from gptools.study.inputs.environments import named_targets
+from gptools.study.inputs.imputed import once_for_all_traits, reason_for_mean
 from gptools.study.inputs.markers import imported_gwas, listed_markers, study_genes
 from gptools.study.inputs.parents import crossing_rules
 from gptools.study.inputs.phenotypes import training_lines, trait_phenotypes
 from gptools.study.inputs.study import Study
+from gptools.study.output.findings import Findings
 from gptools.study.output.findings.data import linking, study_doubts, trait_doubts
 from gptools.study.output.findings.hybrids import describe_hybrids
+from gptools.study.output.findings.imputed import of_imputation
 from gptools.study.output.findings.merit import goal_doubts
 from gptools.study.output.findings.pedigree import about_pedigree
 from gptools.study.output.findings.phrases import tallied
@@ -70,6 +74,8 @@ def check_stage_files(study: Study, trait: str, specs: Iterable[StageSpec]) -> l
 def describe_study(study: Study, faults: list[str]) -> Iterator[str]:
     """Yield lines for the user as they become known. Traits that would fail are added to `faults`."""
     yield from _genotypes(study)
+    completed, dropped, findings = _imputed(study)
+    yield from (f"  {line}" for line in (*findings.answer, *(f"DOUBT. {doubt}" for doubt in findings.doubts)))
     p, records, facts = study.parameters, study.records.table, study.records.facts
     yield f"\nPhenotypes: {p.phenotypes.name}"
     yield f'  {len(records):,} rows of {records.index.nunique():,} samples, named in "{facts["sample_column"]}"'
@@ -107,7 +113,7 @@ def describe_study(study: Study, faults: list[str]) -> Iterator[str]:
     yield "\nTraits"
     for trait in study.records.traits:
         try:
-            yield from _trait(study, trait)
+            yield from _trait(study, trait, completed, dropped)
         except InputError as error:
             faults.append(trait)
             yield f"  {trait}: FAULT. {error}"
@@ -135,20 +141,37 @@ def _notes(notes: Mapping[str, int]) -> list[str]:
     return [f"  {note}: {count:,}" for note, count in notes.items()]
 
 
-def _filtered(study: Study, samples: pd.DataFrame) -> tuple[pd.DataFrame, pd.Series, pd.Series]:
+def _imputed(study: Study) -> tuple[Genotypes, pd.Index, Findings]:
+    """The first steps of 01_preprocess, which a run then finds done: the genotypes, and the markers to drop."""
+    lines, once = study.lines, once_for_all_traits(study)
+    cohorts, reason, masking = low_density_cohorts(lines), reason_for_mean(study), None
+    faulty = once(imputation.contradicted_markers, lines, cohorts=cohort_labels(lines, cohorts))
+    dropped = faulty.index[faulty["cohort"].notna()]
+    if not reason:
+        sound = lines.take(markers=~lines.markers.index.isin(dropped))
+        panel = lines.markers.index[cohorts[0].markers] if cohorts else None
+        masking = once(imputation.masking_accuracy, sound, pattern=panel)
+        if masking.beats_mean or study.parameters.qc.fill == "impute":
+            lines = once(imputation.impute, sound)
+    return study.samples_of(lines), dropped, of_imputation(lines, cohorts, faulty, masking, reason)
+
+
+def _filtered(
+    study: Study, samples: pd.DataFrame, completed: Genotypes, dropped: pd.Index
+) -> tuple[pd.DataFrame, pd.Series, pd.Series]:
     """The steps of 01_preprocess: the samples that pass, and the verdicts on the samples and on the markers."""
     g, limits = study.genotypes, study.parameters.qc
     check_usable(samples)
-    markers = qc.screen_markers(g, training_lines(samples), **limits.for_markers)["verdict"]
+    markers = qc.screen_markers(g, training_lines(samples), faulty=dropped, **limits.for_markers)["verdict"]
     verdict = qc.screen_samples(qc.kept_markers(g, markers), samples.index, **limits.for_samples)["verdict"]
     samples = samples.loc[qc.kept(verdict)]
     check_usable(samples)
-    return samples, verdict, qc.thin(g.select(samples=training_lines(samples)), markers, **limits.for_thinning)
+    return samples, verdict, qc.thin(completed.select(samples=training_lines(samples)), markers, **limits.for_thinning)
 
 
-def _trait(study: Study, trait: str) -> list[str]:
+def _trait(study: Study, trait: str, completed: Genotypes, dropped: pd.Index) -> list[str]:
     phenotypes = trait_phenotypes(study, trait)
-    samples, sample_verdict, marker_verdict = _filtered(study, phenotypes.samples)
+    samples, sample_verdict, marker_verdict = _filtered(study, phenotypes.samples, completed, dropped)
     y, trial = samples["phenotype"], phenotypes.trial
     if pd.api.types.is_numeric_dtype(y):
         values = f"{number(y.min())} to {number(y.max())}"

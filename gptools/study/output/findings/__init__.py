@@ -28,6 +28,11 @@ class Findings:
     verdict: Verdict | None = None
     """For the same places. Only the latest stage's is shown."""
 
+    def add(self, other: Findings) -> None:
+        """Append the sentences and doubts of a further step."""
+        self.answer.extend(other.answer)
+        self.doubts.extend(other.doubts)
+
     def _repr_html_(self) -> str:
         doubts = "".join(f"<li>{escape(doubt)}</li>" for doubt in self.doubts)
         return (
