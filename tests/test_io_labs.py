@@ -129,6 +129,19 @@ LAYOUTS = {  # The rows, and whether they give the alleles.
         [["Plate", "Well", "SubjectID", *MARKERS], *beside([1] * 24, WELLS[0], SAMPLES, turned(KASP))],
         True,
     ),
+    "KASP grid, names last": ([[*MARKERS, "SubjectID"], *beside(turned(KASP), SAMPLES)], True),
+    "DArTag, renamed and with remarks": (
+        [
+            *stars(2, SAMPLES),
+            ["marker", "AvgCountRef", *range(330000, 330024), "Remarks"],
+            *beside(MARKERS, [50.5] * 20, spelled("2", "1", "0", "NA"), ["check", *[""] * 19]),
+        ],
+        False,
+    ),
+    "a matrix under a title": (
+        [["SNP genotype by sample"], ["marker", *SAMPLES], *beside(MARKERS, spelled("0", "1", "2", "NA"))],
+        False,
+    ),
     "KASP report": ([*LGC, *by_call(KASP, WELLS), *by_call(KASP, WELLS)[:30]], True),
     "KASP report, X and Y": ([*LGC, *by_call(spelled("X:X", "Y:X", "Y:Y", "?"), WELLS)], True),
     "a row for each dosage": ([["line", "marker", "dosage"], *by_call(spelled("0", "1", "2", "NA"))], False),
@@ -258,6 +271,13 @@ def test_darts_places_and_strands(read):
     assert g.markers.iloc[0].tolist() == ["3A", 109, "T", "C"]
     assert g.markers.iloc[1].isna().tolist() == [True, True, False, False]
     assert_array_equal(g.dosages(), [[1, 2], [0, 2]])
+
+
+def test_clones_may_be_samples(read):
+    assert read("CloneID,m1,m2\nAtlantic,0,2\nLamoka,1,2", samples=["Lamoka"]).samples.tolist() == [
+        "Atlantic",
+        "Lamoka",
+    ]
 
 
 def test_presence_is_homozygous_beside_diploid_calls(read):

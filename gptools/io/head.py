@@ -1,6 +1,6 @@
 """The start of a genotype file, by which its format is recognised."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -39,6 +39,9 @@ class Header:
     def cells(self, column: int) -> list[str]:
         return [row[column] for row in self.below if len(row) > column]
 
+    def first_rows(self, columns: Sequence[int]) -> list[list[str]]:
+        return [[row[at] for at in columns[:500] if at < len(row)] for row in self.below]
+
 
 @dataclass(frozen=True)
 class Head:
@@ -67,7 +70,16 @@ class Head:
 
     def find(self, is_header: Callable[[set[str]], object]) -> Header | None:
         """The first line whose headings, as `text.word` spells them, pass the test."""
-        return next((self.header_at(at) for at, words in self._words.items() if is_header(words)), None)
+        found = (at for at, words in self._words.items() if is_header(words) and not self._is_title(at))
+        return next(map(self.header_at, found), None)
+
+    def _is_title(self, at: int) -> bool:
+        """A title may hold the words of a header, but blanks part them, and the last rows are cut in another way."""
+        if own_delimiter(self.lines[at][:_GLANCE]) != text.BLANKS or len(self.lines[at]) > _GLANCE:
+            return False
+        later = [row for row in self.glances if row > at][-3:]
+        alike = (row for row in later if own_delimiter(self.lines[row][:_GLANCE]) == text.BLANKS)
+        return not any(len(self.glances[row]) - len(self.glances[at]) in (0, 1) for row in alike)
 
     def header_at(self, at: int) -> Header:
         delimiter = own_delimiter(self.lines[at][:_GLANCE])

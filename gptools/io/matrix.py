@@ -42,6 +42,12 @@ def is_call(cell: str) -> bool:
     return bool(re.fullmatch(r"-?\d([.,]\d+)?", cell)) or alleles_of(cell) is not None
 
 
+def holds_calls(cells: list[str]) -> bool:
+    """Whether most of a column's cells that are not empty are calls."""
+    filled = list(filter(None, cells))
+    return 2 * sum(map(is_call, filled)) >= len(filled)
+
+
 def read_matrix(table: Header, request: Request) -> Genotypes:
     path, header, below = table.path, table.names, table.below
     n_leads = _count_leads(header, below)

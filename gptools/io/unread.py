@@ -40,7 +40,7 @@ def by_content(head: Head) -> InputError | None:
     rows = [cells[: text.width(cells)] for cells in head.glances.values() if any(cells)]
     if len(rows) < 2:
         return None
-    first, words = " ".join(rows[0]).casefold(), {text.word(cell) for cell in rows[0][:50]}
+    first, words = " ".join(rows[0]).casefold(), {text.word(cell) for cell in head.table.names[:50]}
     body = rows[1:]
 
     def all_rows(pattern: str, among: list[list[str]] = rows) -> bool:
@@ -83,7 +83,8 @@ def _is_rqtl(rows: list[list[str]]) -> bool:
     chromosomes = below[n_traits:]
     in_runs = sum(a != b for a, b in pairwise(chromosomes)) < len(set(chromosomes))
     if n_traits and len(chromosomes) > 1 and all(chromosomes) and in_runs and all(rows[0]) and len(rows) > 2:
-        return any(re.fullmatch("[ABH]{1,2}", cell) for cells in rows[2:] for cell in cells[n_traits:])
+        placed = not any(rows[2][:n_traits])
+        return placed or any(re.fullmatch("[ABH]{1,2}", cell) for cells in rows[2:] for cell in cells[n_traits:])
     turned = len(rows[0]) > 3 and bool(rows[0][0]) and not any(rows[0][1:3])
     return turned and not {"A", "B", "H"}.isdisjoint(rows[-1][3:])
 

@@ -16,7 +16,7 @@ from gptools.io.head import Head, Header
 from gptools.io.labs import long
 from gptools.io.labs.replicates import join_replicates
 from gptools.io.maps import COLUMN_WORDS, allele_codes, decoded, describe_markers
-from gptools.io.matrix import holds_letters, is_call
+from gptools.io.matrix import holds_calls, holds_letters
 from gptools.io.store import row_blocks
 
 _FILE_ENDING = re.compile(r"(?i)(\.AxiomGT1\.chp|\.CEL|_call_code)(_call_code| (forward strand base )?call.*)?$")
@@ -40,16 +40,16 @@ def read_calls(header: Header, request: Request) -> Genotypes:
     """B is counted. Its nucleotide comes from the columns Allele A and Allele B, of the file or of the map."""
     path, names = header.path, header.names
     columns = [at for at, name in enumerate(names) if _FILE_ENDING.search(name)] or [
-        at
-        for at, word in enumerate(header.words)
-        if word and word not in _ANNOTATION and 2 * sum(map(is_call, header.cells(at))) >= len(header.cells(at))
+        at for at, word in enumerate(header.words) if word and word not in _ANNOTATION and holds_calls(header.cells(at))
     ]
     about = sorted(set(range(len(names))) - set(columns))
-    first = [[row[at] for at in columns[:500] if at < len(row)] for row in header.below]
+    first = header.first_rows(columns)
     letters = holds_letters(first, 0)
     numbers = [float(cell) for row in first for cell in row if re.fullmatch(r"\d+\.\d+", cell)]
-    if not columns or (numbers and max(numbers) <= 1 and len(set(numbers)) > 2) or max(numbers, default=0) > 10:
-        raise InputError(f"{path} holds Axiom's confidences, intensities or annotation. Give AxiomGT1.calls.txt.")
+    if not columns or not any(header.cells(header.words.index("probesetid"))):
+        raise InputError(f"{path} has no calls of named probe sets. Give AxiomGT1.calls.txt, or an export of calls.")
+    if (numbers and max(numbers) <= 1 and len(set(numbers)) > 2) or max(numbers, default=0) > 10:
+        raise InputError(f"{path} holds Axiom's confidences or intensities, not calls. Give AxiomGT1.calls.txt.")
     grid = read_columns(header, about, columns, letters=letters)
     request.note_unused(name for name in grid.leads if text.word(name) not in _ANNOTATION)
     start = text.find_column(grid.leads, ["start", "chromosomestart"])

@@ -18,7 +18,7 @@ from gptools.io.grid import Grid, Request, read_columns
 from gptools.io.head import Head, Header
 from gptools.io.labs.replicates import join_replicates
 from gptools.io.maps import COLUMN_WORDS, chromosomes, describe_markers
-from gptools.io.matrix import are_calls, holds_letters, is_call
+from gptools.io.matrix import are_calls, holds_calls, holds_letters
 from gptools.io.store import compact, row_blocks, transposed
 from gptools.io.tables import to_numbers
 
@@ -32,6 +32,7 @@ _OTHER_HEADING = re.compile(r"snp|variant|callrate|pic|maf|rdepth|(?:chrom|stran
 _SNP_NAME = r"^\d+\|.*-\d+:[ACGT]>[ACGT]$"
 _CHANGE = r"(?P<at>\d+):(?P<ref>[ACGT])>(?P<alt>[ACGT])$"
 _READS_NAME = r".*\|(?:Ref|Alt|RefMatch|AltMatch|Other)(?:_\d+)?$"
+_FRACTION = re.compile(r"\d[.,]\d*[1-9]")
 _STARS = ("*", "")
 
 
@@ -41,7 +42,9 @@ def find_report(head: Head) -> Header | None:
         return not words.isdisjoint(["alleleid", "cloneid"]) or (named and any(map(_STATISTIC.fullmatch, words)))
 
     if header := head.find(is_header):
-        return header
+        clones = header.column(["cloneid"])  # Breeders of clonal crops may head their samples so.
+        alone = clones is not None and sum(map(_is_known, header.words[:50])) == 1
+        return None if alone and not all(cell[:1].isdigit() for cell in header.cells(clones or 0)) else header
     for (_, above), (at, cells) in pairwise(head.glances.items()):
         if above[0] == "*" != cells[0]:
             return head.header_at(at)
@@ -53,14 +56,14 @@ def read_report(header: Header, request: Request) -> Genotypes:
     path = header.path
     if _are_snp_names(pd.Series(header.names[1:], dtype="str")):
         return _read_turned(header, request)
+    _refuse_read_counts(header)
     about = _describing_columns(header, request)
     columns = sorted(set(range(len(header.names))) - set(about))
     samples = _sample_names(header, columns, request)
     if samples.empty or not about or are_calls(samples):
         raise InputError(f"{path} has DArT's markers, but no row that names the samples above their calls. Add it.")
-    first = [[row[at] for at in columns[:500] if at < len(row)] for row in header.below]
+    first = header.first_rows(columns)
     letters = holds_letters(first, 0)
-    _refuse_read_counts(header, about, first)
     grid = read_columns(header, about, columns, letters=letters)
     known = [name for name in grid.leads if _is_known(text.word(name)) or name.startswith("column ")]
     request.note_unused(grid.leads.columns.drop(known))
@@ -76,16 +79,29 @@ def _genotypes(grid: Grid, samples: pd.Index, request: Request, *, as_delivered:
     elif (pairs := _pairs_of_rows(grid, request)) is not None:
         grid = replace(grid, cells=_from_two_rows(grid.cells, pairs, request), meaning={0.0, 1.0, 2.0})
         g = _diploid(grid, samples, sites.iloc[pairs[:, 1]], replace(request, coding="0/1/2"))
-    elif "markerid" in words and "freqhets" not in words and not _are_snp_names(sites.index):
+    elif not _are_snps(sites, words) and _is_dartag(words, as_delivered=as_delivered):
         g = _from_doses_of_ref(grid, samples, sites, request)
     else:
         g = _from_one_row(grid, samples, sites, request, as_delivered=as_delivered)
     return join_replicates(grid.path, g, request.notes)
 
 
+def _are_snps(markers: pd.DataFrame, words: set[str]) -> bool:
+    """Whether these are SNPs in DArTseq's manner. A column SNP may also hold plain names."""
+    statistics = not words.isdisjoint(["snpposition", "freqhets", "oneratioref"])
+    return statistics or _are_snp_names(markers.index) or ("snp" in words and bool(markers["alt"].notna().any()))
+
+
+def _is_dartag(words: set[str], *, as_delivered: bool) -> bool:
+    """Its column MarkerID may have been renamed."""
+    like = "avgcountref" in words or (as_delivered and "chrompos" in words)
+    return "markerid" in words or (like and words.isdisjoint(["alleleid", "cloneid"]))
+
+
 def _marker_names(leads: pd.DataFrame) -> pd.Series:
     by_cells = next((name for name in leads if _are_snp_names(leads[name])), None)
-    return leads[by_cells or text.find_column(leads, [*_NAMES, *COLUMN_WORDS["marker"]]) or leads.columns[0]]
+    filled = [name for name in leads if leads[name].ne("").any()]
+    return leads[by_cells or text.find_column(filled, [*_NAMES, *COLUMN_WORDS["marker"]]) or leads.columns[0]]
 
 
 def _is_known(word: str) -> bool:
@@ -100,26 +116,24 @@ def _are_snp_names(names: pd.Series | pd.Index) -> bool:
 def _describing_columns(header: Header, request: Request) -> list[int]:
     """DArT adds columns of any name, and users move them. Stars stand above them, and they seldom look like calls."""
     stars = [row for row in header.above if "*" in row]
+    unknown = [at for at, word in enumerate(header.words) if not _is_known(word)]
+    fractional = {at for at in unknown if any(map(_FRACTION.match, header.cells(at)))}
+    imputed = 4 * len(fractional) > len(unknown) + 4
 
     def describes(at: int) -> bool:
-        marks = {row[at] for row in stars if at < len(row)}
-        if marks and (marks <= set(_STARS) or marks.isdisjoint(_STARS)):
-            return marks <= set(_STARS)
-        cells = header.cells(at)
-        other = sum(not is_call(cell) or "." in cell[1:].rstrip("0")[:-1] for cell in cells)
-        sample = header.names[at] in request.samples and at > 0 and not _is_known(header.words[at])
-        return not sample and (at == 0 or _is_known(header.words[at]) or 2 * other > len(cells))
+        marks, cells = {row[at] for row in stars if at < len(row)} - {""}, header.cells(at)
+        if "*" in marks or not holds_calls(cells) or (not marks and _is_known(header.words[at])):
+            return True
+        if header.names[at] in request.samples and at:
+            return False
+        return not any(cells) or (not marks and (at == 0 or (at in fractional and not imputed)))
 
     about = [at for at in range(len(header.names)) if describes(at)]
-    if len(about) > len(header.names) - 2 and not stars:  # Imputed calls are fractions too.
-        about = [
-            at for at in about if at == 0 or _is_known(header.words[at]) or not all(map(is_call, header.cells(at)))
-        ]
     n_others = len(header.names) - len(about)
-    for left, right in list(pairwise(about)):
+    for left, right in pairwise([] if stars else about.copy()):  # A few columns among the statistics are more of them.
         between = range(left + 1, right)
-        if 2 * len(between) < n_others and not stars and request.samples.isdisjoint(header.names[at] for at in between):
-            about += between if len(between) <= 3 else []
+        if len(between) < min(4, n_others / 2) and request.samples.isdisjoint(header.names[at] for at in between):
+            about += between
     return sorted(about)
 
 
@@ -140,10 +154,11 @@ def _sample_names(header: Header, columns: list[int], request: Request) -> pd.In
     return pd.Index(names, dtype="str")
 
 
-def _refuse_read_counts(header: Header, about: list[int], first: list[list[str]]) -> None:
-    named = any(re.match(_READS_NAME, cell) for at in about for cell in header.cells(at)[:2])
-    cells = [cell for row in first for cell in row if cell.isdigit()]
-    if named or sum(int(cell[:9]) > 10 for cell in cells) > len(cells) / 10:
+def _refuse_read_counts(header: Header) -> None:
+    named = any(re.match(_READS_NAME, cell) for row in header.below[:2] for cell in row[:50])
+    unknown = [at for at, word in enumerate(header.words) if at and not _is_known(word)]
+    cells = [cell for row in header.first_rows(unknown) for cell in row if cell.isdigit()]
+    if named or (len(unknown) > 10 and sum(int(cell[:9]) > 10 for cell in cells) > len(cells) / 4):
         raise InputError(
             f"{header.path} holds DArT's counts of reads (a counts or MADC report), not genotypes. Give the dose or "
             "SNP report of the same order, or call genotypes with the R packages updog, polyBreedR or BIGr."
@@ -158,6 +173,8 @@ def _sites(grid: Grid, request: Request) -> pd.DataFrame:
         return next((name for start in prefixes for name in leads if re.match(start, text.word(name))), None)
 
     names = _marker_names(leads)
+    if _STATISTIC.fullmatch(text.word(str(names.name))) or (names == "").all():
+        raise InputError(f"{grid.path} does not name its markers. Restore the column AlleleID, CloneID or MarkerID.")
     table = leads.drop(columns=[other for other in leads if text.word(other) in COLUMN_WORDS["marker"]])
     table = table.assign(marker=names)
     chrom, pos = starting("chrom(?!pos)"), starting("chrompossnp", "chrompos(?!tag)", "chrompos")
@@ -259,8 +276,7 @@ def _from_one_row(
 ) -> Genotypes:
     """SNPs, where 2 is the heterozygote; SilicoDArT's presence and absence; or calls that the user has recoded."""
     levels, words = grid.levels - {ABSENT}, set(map(text.word, grid.leads.columns))
-    are_snps = _are_snp_names(markers.index) or not words.isdisjoint(["snp", "snpposition", "freqhets", "oneratioref"])
-    if levels <= {0, 1} and not are_snps:
+    if levels <= {0, 1} and not _are_snps(markers, words):
         g = grid.genotypes(samples, markers, replace(request, ploidy=1, coding=None), by_sample=False)
         if (ploidy := request.ploidy or 1) == 1:
             return g

@@ -116,7 +116,7 @@ def read_matrix(header: Header, request: Request) -> Genotypes:
     described = [header.column(words) for words in (["snpname", "name"], CHROM_WORDS, POS_WORDS)]
     about = [described[0] or 0, *(at for at in described[1:] if at is not None)]
     columns = [at for at, name in enumerate(header.names) if at not in about and re.search(suffix, name)]
-    first = [[row[at] for at in columns[:500] if at < len(row)] for row in header.below]
+    first = header.first_rows(columns)
     if not holds_letters(first, 0) and any(text.is_value(cell) and cell != "--" for row in first for cell in row):
         raise InputError(f"{header.path} holds numbers, not calls. Export the report with genotypes, such as AB or AG.")
     grid = read_columns(header, about, columns, letters=True)

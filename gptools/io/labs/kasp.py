@@ -28,10 +28,13 @@ _SAMPLE_HEADINGS = ["dnaassay", "samplenamelabid", *long.SAMPLES]
 
 
 def find_long(head: Head) -> Header | None:
+    header = head.find(lambda words: long.is_header(words) and "call" in words)
+    header = header or _below_preamble(head) or head.find(long.is_header)
+    return header if header and long.has_a_row_for_each_call(header) else None
+
+
+def _below_preamble(head: Head) -> Header | None:
     """LGC's report lists its plates and assays first, which can take thousands of lines."""
-    header = head.find(lambda words: long.is_header(words) and "call" in words) or head.find(long.is_header)
-    if header and long.has_a_row_for_each_call(header):
-        return header
     if not any(_REPORT.match(cells[0]) for cells in head.glances.values()):
         return None
     with text.opened(head.path) as file:
@@ -88,12 +91,12 @@ def find_grid(head: Head) -> Header | None:
     if header := head.find(lambda words: "dnaassay" in words):
         return header
     glances = head.glances
-    first = next((at for at, cells in glances.items() if any(map(_CALL.fullmatch, cells[1:]))), None)
+    first = next((at for at, cells in glances.items() if any(map(_CALL.fullmatch, cells))), None)
     if first is None:
         return None
-    columns = [at for at, cell in enumerate(glances[first]) if at and _CALL.fullmatch(cell)]
+    columns = [at for at, cell in enumerate(glances[first]) if _CALL.fullmatch(cell)]
     for at in (at for at in reversed(glances) if at < first):
-        if any(not _is_no_call(cell) for cell in glances[at][columns[0] - 1 : columns[-1] + 1][1:] or glances[at]):
+        if any(not _is_no_call(cell) for cell in glances[at][columns[0] : columns[-1] + 1] or glances[at]):
             header = head.header_at(at)
             columns = _call_columns(header)
             cells = [cell for column in columns[:200] for cell in header.cells(column) if not _is_no_call(cell)]
@@ -108,20 +111,20 @@ def _is_no_call(cell: str) -> bool:
 def _call_columns(header: Header) -> list[int]:
     """Those whose first cells are calls. The others name the plate, the well or the like."""
 
-    def holds_calls(at: int) -> bool:
+    def is_of_calls(at: int) -> bool:
         cells = [cell for cell in header.cells(at) if not _is_no_call(cell)]
         calls = [cell for cell in cells if len(cell) > 1 and not text.is_value(cell) and alleles_of(cell)]
-        return any(map(_CALL.fullmatch, cells)) or 2 * len(calls) >= len(cells)
+        return any(map(_CALL.fullmatch, cells)) or (at > 0 and 2 * len(calls) >= len(cells))
 
-    described = {*_SAMPLE_HEADINGS, *MARKER_WORDS, "alleles", "allele", "comment", "comments", "notes"}
-    return [at for at, word in enumerate(header.words) if at and word not in described and holds_calls(at)]
+    described = {*_SAMPLE_HEADINGS, *MARKER_WORDS, "alleles", "allele", "comment", "comments", "notes", "remarks"}
+    return [at for at, word in enumerate(header.words) if word not in described and is_of_calls(at)]
 
 
 def read_grid(header: Header, request: Request) -> Genotypes:
     path, columns = header.path, _call_columns(header)
     about = sorted(set(range(len(header.names))) - set(columns))
-    if not columns or not all(header.names[at] for at in columns):
-        raise InputError(f"{path}, row {header.at + 1}: each column of calls needs a name. Name it or remove it.")
+    if not (columns and about):
+        raise InputError(f"{path} needs a column of names, and columns of calls such as A:G.")
     grid = read_columns(header, about, columns, letters=True)
     leads, names = grid.leads, pd.Index([header.names[at] for at in columns], dtype="str")
     likely = text.find_column(leads, [*_SAMPLE_HEADINGS, *MARKER_WORDS]) or leads.columns[0]

@@ -232,7 +232,7 @@ def _batches(header: Header, columns: list[int]) -> Iterator[pa.RecordBatch]:
     faulty: list[str] = []
 
     def odd_row(row: csv.InvalidRow) -> str:
-        if row.text.strip(' \t,;"') and not row.text.startswith("#"):
+        if row.text.strip(' \t,;"`') and not row.text.startswith("#"):
             faulty.append(row.text)
         return "skip"
 
