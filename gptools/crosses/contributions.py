@@ -1,16 +1,18 @@
 """Optimal contributions (Meuwissen 1997): the most merit that any use of the parents gives for a loss of diversity."""
 
+from typing import Any
+
 import clarabel
 import numpy as np
 import pandas as pd
-from scipy import sparse
+from scipy import linalg, sparse
 
 from gptools._util.parallel import serial_blas
 from gptools.crosses.rules import positions
 from gptools.crosses.search import Mating
 
 MOST_PARENTS = 1000  # Crosses are scored among this many candidates.
-ENTERING, TOLERANCE = 30, 1e-5
+ENTERING, TOLERANCE, NEGLIGIBLE = 40, 1e-5, 1e-6
 
 
 def optimal_contributions(merit: pd.Series, mating: Mating) -> pd.DataFrame:
@@ -108,7 +110,10 @@ def frontier(merit: pd.Series, mating: Mating, *, points: int = 10) -> pd.DataFr
 
 
 class _Programme:
-    """A cone programme on the few candidates that contribute. Others enter while their net merit is positive."""
+    """A cone programme on a few candidates at a time, while the others keep their contributions.
+
+    It starts from the most diverse plan. Candidates enter while their net merit asks for more or for less of them.
+    """
 
     def __init__(self, merit: pd.Series, mating: Mating) -> None:
         names, rules, slots = mating.candidates, mating.rules, mating.most_diverse.size
@@ -119,41 +124,62 @@ class _Programme:
         self.lower = np.bincount(positions(rules.forced, names).ravel(), minlength=len(names)) / slots
         female, male = rules.sexes(names)
         self.sums = np.array([np.ones(len(names)), female & ~male, male & ~female])
+        self.shares = np.bincount(mating.most_diverse.ravel(), minlength=len(names)) / slots
         self.least = mating.loss(pd.Series(1, names[mating.most_diverse.ravel()]))
-        self.members = np.union1d(mating.most_diverse, np.argsort(-values, kind="stable")[:ENTERING])
+        self.members = np.union1d(mating.most_diverse[-ENTERING:], np.argsort(-values, kind="stable")[:ENTERING])
 
     @serial_blas()
     def solve(self, limit: float) -> tuple[np.ndarray, np.ndarray]:
-        """Every candidate's contribution and net merit."""
+        """Every candidate's contribution and net merit. The limit is no lower than at the last call."""
         while True:
-            contribution, net_merit = self._solve_members(max(limit, self.least + TOLERANCE))
-            outside = np.setdiff1d(np.flatnonzero((net_merit > 10 * TOLERANCE) & (self.upper > 0)), self.members)
-            if not len(outside):
-                self.members = np.flatnonzero(contribution)
-                return contribution, net_merit
-            self.members = np.union1d(self.members, outside[np.argsort(-net_merit[outside])[:ENTERING]])
+            before = self.shares @ self.merit
+            net_merit = self._solve_members(max(limit, self.least + TOLERANCE))
+            can_rise, can_fall = self.shares < self.upper - NEGLIGIBLE, self.shares > self.lower + NEGLIGIBLE
+            urge = np.array([net_merit * can_rise, -net_merit * can_fall])
+            urge[:, self.members] = 0
+            keenest = np.argsort(-urge, kind="stable")[:, :ENTERING]
+            entering = keenest[np.take_along_axis(urge, keenest, axis=1) > 10 * TOLERANCE]
+            if not len(entering):
+                shares = np.where(self.shares > NEGLIGIBLE, self.shares, 0)
+                return shares / shares.sum(), net_merit
+            if self.shares @ self.merit > before + TOLERANCE:  # Otherwise the same ones could leave and enter for ever.
+                self.members = self.members[(can_rise & can_fall)[self.members]]
+            self.members = np.union1d(self.members, entering)
 
-    def _solve_members(self, limit: float) -> tuple[np.ndarray, np.ndarray]:
-        members, size = self.members, len(self.members)
+    def _solve_members(self, limit: float) -> np.ndarray:
+        members, size, rest = self.members, len(self.members), self.shares.copy()
+        rest[members] = 0
+        pull, left = self._pull(rest), [1, 0.5 + NEGLIGIBLE, 0.5 + NEGLIGIBLE] - self.sums @ rest
         # Identity by state is positive semi-definite, but its rescaling took a constant away. This puts enough back.
         among, shift = self.matrix[np.ix_(members, members)], 1.0
         while (root := _cholesky(among + shift)) is None:
             shift *= 4
+        centre = linalg.solve_triangular(root, pull[members] + shift * rest.sum(), lower=True)
+        radius = np.sqrt(limit + shift * (1 - rest.sum() ** 2) - rest @ pull + centre @ centre)
         identity = sparse.eye_array(size)
         rows = [self.sums[:, members], identity, -identity, np.zeros((1, size)), -root.T]
-        sides = [[1, 0.5, 0.5], self.upper[members], -self.lower[members], [np.sqrt(limit + shift)], np.zeros(size)]
+        sides = [left, self.upper[members], -self.lower[members], [radius], centre]
         cones = [clarabel.ZeroConeT(1), clarabel.NonnegativeConeT(2 + 2 * size), clarabel.SecondOrderConeT(1 + size)]
-        settings = clarabel.DefaultSettings()
-        settings.verbose, settings.max_threads = False, 1
         constraints = sparse.vstack(list(map(sparse.csc_array, rows)), format="csc")
-        objective = sparse.csc_array((size, size)), -self.merit[members]
-        solution = clarabel.DefaultSolver(*objective, constraints, np.concatenate(sides), cones, settings).solve()
-        if "Solved" not in str(solution.status):
-            raise ArithmeticError(f"The optimal contributions were not found: {solution.status}.")
-        shares, prices = np.array(solution.x), np.array(solution.z)
-        pull = (shares @ self.matrix[members] + shift) * prices[3 + 2 * size] / np.sqrt(limit + shift)
-        contribution = np.bincount(members, np.where(shares > TOLERANCE / 100, shares, 0), len(self.merit))
-        return contribution / contribution.sum(), self.merit - prices[:3] @ self.sums - pull
+        solution = _minimize(-self.merit[members], constraints, np.concatenate(sides), cones)
+        self.shares[members], prices = np.clip(solution.x, self.lower[members], self.upper[members]), solution.z
+        return self.merit - prices[:3] @ self.sums - (self._pull(self.shares) + shift) * prices[3 + 2 * size] / radius
+
+    def _pull(self, shares: np.ndarray) -> np.ndarray:
+        """Each candidate's coancestry with these contributions."""
+        return (sparse.csr_array(shares[None]) @ self.matrix)[0]
+
+
+def _minimize(costs: np.ndarray, constraints: sparse.csc_array, sides: np.ndarray, cones: list) -> Any:
+    """Clarabel's solution. Where many lines are identical its steps can stall, and it then takes shorter ones."""
+    settings, no_squares = clarabel.DefaultSettings(), sparse.csc_array((len(costs), len(costs)))
+    settings.verbose, settings.max_threads = False, 1
+    for step in (0.99, 0.8, 0.5):
+        settings.max_step_fraction = step
+        solution = clarabel.DefaultSolver(no_squares, costs, constraints, sides, cones, settings).solve()
+        if "Solved" in str(solution.status):
+            return solution
+    raise ArithmeticError(f"The optimal contributions were not found: {solution.status}.")
 
 
 def _cholesky(matrix: np.ndarray) -> np.ndarray | None:

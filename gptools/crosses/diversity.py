@@ -51,6 +51,7 @@ def coancestry(g: Genotypes) -> pd.DataFrame:
     for rows in tiles(len(g)):
         matrix[rows] += common[rows, None] + common - mean
     matrix /= diversity - mean
+    np.minimum(matrix, 1, out=matrix)  # Rounding can pass it.
     return pd.DataFrame(matrix, g.samples, g.samples, copy=False)
 
 
@@ -109,7 +110,7 @@ def best_lines(
         found |= {f'are of the family "{name}"': size for name, size in sizes.items()}
     found[f'are, by their markers, as close to "{names[hub]}" as its offspring or full sibs'] = int(close[:, hub].sum())
     clusters = hierarchy.fcluster(tree, 1 - HALF_SIBS, "distance")
-    found["are, by their markers, as related as half sibs or more"] = int(np.bincount(clusters).max())
+    found["are, by their markers, on average as related as half sibs or more"] = int(np.bincount(clusters).max())
     largest = max(found.values())
     said = next(what for what, size in found.items() if size >= 0.8 * largest)
     loss, by_chance = matrix[np.ix_(top, top)].mean(), matrix.diagonal().mean() * (1 / len(top) - 1 / len(names))
