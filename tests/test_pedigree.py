@@ -60,6 +60,7 @@ def by_coancestry(pedigree, ploidy):
         '"parent1" "parent2"\n"e" "d" NA\n"d" "c" "c"\n"c" "007" "1E5"\n',
         "e,d,0,2003\nd,c,c,2002\nc,007,1E5,2001\n007,0,0,2000\n1E5,0,0,2000\n",
         "id,one,other\ne,d,.\nd,c,c\nc,007,1E5\n",
+        "Mutter,Vater,Tier\nd,-,e\nc,Self,d\n007,1E5,c\n",
     ],
 )
 def test_pedigrees_as_users_write_them(tmp_path, text):
@@ -78,12 +79,30 @@ def test_plink_families_and_workbooks(tmp_path):
     }
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("F1,P1,P2\nF2,F1,F1\n", {"F1": ("P1", "P2"), "F2": ("F1", "F1")}),
+        (
+            "P1,,\nP2,,\nF1,P1,P2\nG1,a,b\nG2,a,b\nG3,a,b\n",
+            {"F1": ("P1", "P2"), **dict.fromkeys(["G1", "G2", "G3"], ("a", "b"))},
+        ),
+        ("id,sire,dam\n1,,\n2,,\n3,1.0,2.0\n", {"3": ("1", "2")}),
+        ("id,sire,dam\n0,-1,-1\n1,-1,-1\n2,0,1\n", {"2": ("0", "1")}),
+        ("id,sire,dam\nNA,,\nb,NA,\n", {"b": ("NA", "")}),
+        ("tree,mother,year\na,m,2020\nb,m,2021\n", {"a": ("m", ""), "b": ("m", "")}),
+    ],
+)
+def test_names_that_look_like_headings_or_codes(tmp_path, text, expected):
+    assert as_pairs(read_pedigree(written(tmp_path, text)).dropna(how="all")) == expected
+
+
 def test_what_was_left_out_or_assumed_is_counted(tmp_path):
     notes = read_pedigree(written(tmp_path, "id,sire,dam,sex\nA 1,,,m\nb,a1,x,f\nb,a1,x,f\n")).attrs["notes"]
     assert notes == {
         "repeated rows, left out": 1,
         "parents without a row, taken as unrelated founders": 2,
-        'of those, spelled nearly like a line with a row but not joined to it ("a1")': 1,
+        "of those, spelled nearly like a line with a row, and not joined to it": 1,
         'columns not used ("sex")': 1,
     }
 
@@ -97,6 +116,8 @@ def test_what_was_left_out_or_assumed_is_counted(tmp_path):
         ("id,sire,dam\na,b,b\na,b,0\n", '"a" has two pedigrees'),
         ("id,sire,dam\na,b,c\n,b,c\n", "row 3.*no name for a line"),
         ("id,sire,dam\nNA,b,c\nb,NA,NA\n", "row 3.*may be an unknown parent"),
+        ("id,sire,mgs\na,0,0\nb,c,a\n", '"mgs" names lines too'),
+        ("id,family,year\na,F1,2020\nb,F1,2021\n", "not clear which columns"),
         ("id,cross\na,b/c\nd,b/c\n", "not clear which columns"),
         ("F1,a,0,0\nF1,b,0,0\nF1,c,a,b\n", "not clear which columns"),
     ],

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import pandas as pd
 
 from gptools._util.errors import InputError, examples
 from gptools.io import text
-from gptools.io.samples import loosely
+from gptools.io.samples import match_samples
 from gptools.io.tables import SAMPLE_WORDS, read_table, refuse_cells
 from gptools.pedigree.table import PARENTS, UNKNOWN, completed
 
@@ -20,7 +21,9 @@ _PARENT_HEADING = re.compile(
     r"|pollen|vater|mutter|[mp][eè]re|[mp]adre|pai|m[aã]e|sir)(parent)?(accession|line)?(id|name|no|code)?"
 )
 _NO_PARENT = UNKNOWN | text.MISSING | {"op", "open", "open pollinated", "open-pollinated"}
-_NEVER_A_LINE = {"0", "0.0", "unknown"}
+_SELFED = {"self", "selfed", "selfing"}
+NAMELESS = "is no name for a line that has parents. Name it, or remove the row."
+DOUBTFUL = "may be an unknown parent, or the line of that name. Rename the line, or leave unknown parents empty."
 
 
 def read_pedigree(
@@ -30,7 +33,7 @@ def read_pedigree(
 
     The columns are found by headings such as id, sire and dam, or line, female and male; others are left out. Without
     such headings a table has three columns: the line, then its parents. PLINK's .fam file is read too. An unknown
-    parent is empty, 0, NA or "unknown". A selfed line has the same parent twice.
+    parent is empty, 0, NA or "unknown". A selfed line has the same parent twice, or "self" as one of them.
 
     Parameters
     ----------
@@ -45,24 +48,33 @@ def read_pedigree(
     -------
     pandas.DataFrame
         Indexed by sample: parent1 and parent2, missing where unknown. Parents without a row of their own get one, and
-        all parents come before their offspring. `attrs` has the `columns` that were used, and `notes`.
+        all parents come before their offspring. `attrs` has the `columns` that were used, `notes`,
+        and `near_matches`: lines, and parents without a row that are spelled nearly like them.
     """
     table = read_table(path, sheet=sheet)
-    if len(_parent_headings(table.columns)) < 2:
-        table = _without_known_headings(path, sheet)
+    if not _has_headings(table):
+        table = _by_position(path, sheet)
     notes, table.attrs = table.attrs["notes"], {}
     sides = _parent_headings(table.columns)
     if len(sides) > 2:
         raise InputError(f"{path} has {len(sides)} columns of parents: {examples(sides, most=6)}. Keep two of them.")
     line = _line_column(path, table.drop(columns=sides), {*table[sides].to_numpy().ravel()}, samples)
+    unused = table.columns.drop([line, *sides])
+    if len(sides) == 1 and (others := _naming_lines(table[unused], table[line])):
+        raise InputError(
+            f'{path} has one column of parents, "{sides[0]}", but "{others[0]}" names lines too. If it holds the other '
+            'parents, give it the heading "parent2"; if not, remove it.'
+        )
 
-    lines = table[line]
-    real = {*lines[~lines.str.lower().isin(_NEVER_A_LINE)]} - {""}  # A line may be called NA, if it has a row.
-    parents = table[sides].apply(lambda cells: cells.mask(cells.str.lower().isin(_NO_PARENT) & ~cells.isin(real)))
-    nameless, orphan = ~lines.isin(real), parents.isna().all(axis=1)
-    refuse_cells(path, lines, nameless & ~orphan, "is no name for a line that has parents. Name it, or remove the row.")
-    _refuse_doubtful_code(path, parents)
-    listed = parents.set_axis(PARENTS, axis=1).set_axis(pd.Index(lines))[~nameless.to_numpy()]
+    lines = table[line].mask(_is_placeholder(table[line], table[sides]))
+    parents = table[sides].apply(_known_parents, lines=lines.dropna())
+    refuse_cells(path, table[line], lines.isna() & parents.notna().any(axis=1), NAMELESS)
+    listed = parents.set_axis(PARENTS[: len(sides)], axis=1).reindex(columns=PARENTS).astype("str")
+    twice = listed["parent1"].str.lower().isin(_NO_PARENT) & (listed["parent1"] == listed["parent2"])
+    refuse_cells(path, table[sides[0]], twice, DOUBTFUL)
+    selfed = listed.apply(lambda cells: cells.str.lower().isin(_SELFED) & ~cells.isin(lines))
+    listed = listed.mask(selfed, listed.mask(selfed).iloc[:, ::-1].to_numpy()).set_axis(pd.Index(lines))
+    listed = listed[listed.index.notna()]
     if listed.empty:
         raise InputError(f'{path} names no lines in column "{line}".')
     try:
@@ -70,16 +82,19 @@ def read_pedigree(
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
-    unlisted = pedigree.index.difference(listed.index)
-    alike = unlisted[loosely(unlisted).isin(loosely(listed.index))]
+    unlisted = match_samples(listed.index, pedigree.index)
     counts = {
-        "rows without a line, left out": int(nameless.sum()),
+        "rows without a line, left out": int(lines.isna().sum()),
         "repeated rows, left out": int(listed.index.duplicated().sum()),
-        "parents without a row, taken as unrelated founders": len(unlisted),
-        f"of those, spelled nearly like a line with a row but not joined to it ({examples(alike)})": len(alike),
-        f"columns not used ({examples(table.columns.drop([line, *sides]))})": table.shape[1] - 3,
+        "parents without a row, taken as unrelated founders": len(unlisted.only_phenotyped),
+        "of those, spelled nearly like a line with a row, and not joined to it": len(unlisted.near_matches),
+        f"columns not used ({examples(unused)})": len(unused),
     }
-    pedigree.attrs = {"columns": [line, *sides], "notes": notes | {note: n for note, n in counts.items() if n}}
+    pedigree.attrs = {
+        "columns": [line, *sides],
+        "notes": notes | {note: count for note, count in counts.items() if count},
+        "near_matches": unlisted.near_matches,
+    }
     return pedigree
 
 
@@ -87,17 +102,27 @@ def _parent_headings(headings: Collection[str]) -> list[str]:
     return [heading for heading in headings if _PARENT_HEADING.fullmatch(text.word(heading))]
 
 
-def _without_known_headings(path: str | PathLike[str], sheet: str | None) -> pd.DataFrame:
-    """By position. The first row is a header only if it reads like one: otherwise a line would be lost."""
+def _has_headings(table: pd.DataFrame) -> bool:
+    """A first row such as F1, P1, P2 holds names, if they come again."""
+    if not _parent_headings(table.columns):
+        return False
+    if any(text.word(heading) in _LINE_WORDS for heading in table.columns):
+        return True
+    return {*table.columns}.isdisjoint(chain(table.to_numpy().ravel(), *table.attrs["titles"]))
+
+
+def _by_position(path: str | PathLike[str], sheet: str | None) -> pd.DataFrame:
+    """The first row is a header only if it reads like one: otherwise a line would be lost."""
     table = read_table(path, header=False, sheet=sheet)
     if Path(path).suffix == ".fam" and table.shape[1] == 6:
         return table.set_axis(["family", "id", "father", "mother", "sex", "phenotype"], axis=1)
     first = table.iloc[0].tolist()
     headed = text.word(first[0]) in _LINE_WORDS or list(map(text.word, first)) == ["v1", "v2", "v3"]
     table = table.iloc[int(headed) :]
-    # A fourth column could as well be a third column that follows a family or a row number, unless parents recur.
-    recurring = [column for column in table.columns[1:] if table[column].isin(table["1"]).any()]
-    if table.shape[1] != 3 and not (table.shape[1] > 3 and _are_parents(table, recurring)):
+    # Under other headings, or beside further columns, the second and third must show that they hold parents.
+    bare = table.shape[1] == 3 and (not headed or text.word(first[0]) == "v1")
+    shown = _naming_lines(table.iloc[:, 1:3], table["1"]) == ["2", "3"]
+    if not bare and not (shown and (table.shape[1] == 3 or table["1"].nunique() > table["2"].nunique())):
         raise InputError(
             f"{path}: it is not clear which columns hold the line and its two parents. The first row has "
             f'{examples(first, most=6)}. Give those three the headings "id", "parent1" and "parent2".'
@@ -105,9 +130,21 @@ def _without_known_headings(path: str | PathLike[str], sheet: str | None) -> pd.
     return table.set_axis(["id", *PARENTS, *(f"column {number}" for number in table.columns[3:])], axis=1)
 
 
-def _are_parents(table: pd.DataFrame, recurring: list[str]) -> bool:
-    """Whether the second and third columns name lines of the first, and the second is not itself the lines'."""
-    return recurring[:2] == ["2", "3"] and table["1"].nunique() > table["2"].nunique()
+def _naming_lines(table: pd.DataFrame, lines: pd.Series) -> list[str]:
+    return [column for column in table.columns if table[column].isin(lines[lines != ""]).any()]
+
+
+def _is_placeholder(lines: pd.Series, parents: pd.DataFrame) -> pd.Series:
+    """Rows such as 0, 0, 0. A line may still be called 0 or NA, if unknown parents are written in another way."""
+    is_code = lines.str.lower().isin(_NO_PARENT)
+    return lines.str.lower().isin(["", "unknown"]) | (is_code & parents.eq(lines, axis=0).any(axis=1))
+
+
+def _known_parents(cells: pd.Series, lines: pd.Series) -> pd.Series:
+    known = cells.mask(cells.str.lower().isin(_NO_PARENT) & ~cells.isin(lines))
+    if known.dropna().str.fullmatch(r"\d+\.0").all() and not known.isin(lines).any():
+        return known.str.removesuffix(".0")  # As pandas writes whole numbers in a column with gaps
+    return known
 
 
 def _line_column(
@@ -122,10 +159,3 @@ def _line_column(
         raise InputError(f'{path} has no column that names the lines. Give it the heading "id".')
     by_heading = any(matches[column] for column in headed)
     return max(headed if by_heading else matches, key=matches.__getitem__)
-
-
-def _refuse_doubtful_code(path: str | PathLike[str], parents: pd.DataFrame) -> None:
-    """A line named like an unknown parent would become the parent of every founder."""
-    for _, cells in parents.items():
-        problem = "may be an unknown parent, or the line of that name. Rename the line, or leave unknown parents empty."
-        refuse_cells(path, cells, cells.str.lower().isin(_NO_PARENT), problem)

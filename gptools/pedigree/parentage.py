@@ -223,13 +223,13 @@ def _kinship_tests(lines: _Lines) -> pd.DataFrame:
     for some in column_blocks(len(parents)):
         links = np.flatnonzero((number >= some.start) & (number < some.stop))
         picks, columns = witnesses[some].toarray(), number[links] - some.start
-        sums = picks.astype(np.float32) @ lines.centred
+        sums = witnesses[some].astype(np.float32) @ lines.centred
         observed[links] = np.vecdot(lines.centred[line[links]], sums[columns])
         products = times(picks.T / length[:, None] - (picks / length).mean(axis=1))
         expected[links] = (products - products.mean(axis=0))[line[links], columns] / length[line[links]]
     observed, expected = ((values - by_sibs) / np.maximum(count, 1) for values in (observed, expected))
 
-    usable = (~by_sibs | (count >= FEWEST_SIBS)) & (np.mean(lines.calls[line] <= lines.g.ploidy, axis=1) > 0.2)
+    usable = (~by_sibs | (count >= FEWEST_SIBS)) & (np.mean(lines.calls <= lines.g.ploidy, axis=1)[line] > 0.2)
     table = pd.DataFrame(
         {
             "evidence": np.where(by_sibs, "G against A, with the parent's other offspring", "G against A"),

@@ -53,6 +53,7 @@ def with_ungenotyped(lines: pd.DataFrame, predictor: Predictor, study: Study) ->
     if not predictor.single_step:
         return lines
     others = predictor.single_step.lines_.drop(lines["sample"], errors="ignore").reset_index()
+    others = others.sort_values("breeding_value", ascending=predictor.about["lower_is_better"], kind="stable")
     if study.records.groups is not None:
         others["group"] = others["sample"].map(study.records.groups)
     return pd.concat([lines.assign(genotyped=True), others], ignore_index=True)

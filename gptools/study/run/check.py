@@ -94,7 +94,8 @@ def describe_study(study: Study, faults: list[str]) -> Iterator[str]:
 
     if study.pedigree:
         yield f"\nPedigree: {study.pedigree.path.name}"
-        yield '  Lines are named in "{}", their parents in "{}" and "{}"'.format(*study.pedigree.facts["columns"])
+        line, *parents = study.pedigree.facts["columns"]
+        yield f'  Lines are named in "{line}", their parents in {examples(parents)}'
         yield from _notes(study.pedigree.facts["notes"])
         yield from (f"  {sentence}" for sentence in about_pedigree(study))
         for row in study.pedigree.check.contradicted.head(20).itertuples():

@@ -34,9 +34,9 @@ def pedigree_doubts(study: Study) -> list[str]:
             f"The genotypes contradict {counted(len(wrong), 'listed parent')}: {cases}{'; ...' * (len(wrong) > 3)}. "
             "The pedigree is used as it is written, so correct it. contradicted_parents.tsv lists them all."
         )
-    if near := study.pedigree.match.near_matches:
+    if near := study.pedigree.facts["near_matches"] + study.pedigree.match.near_matches:
         pairs = examples(f"{one} / {other}" for one, other in near)
-        doubts.append(f"Some IDs of the pedigree nearly match those of the other files, and were not joined: {pairs}.")
+        doubts.append(f"Some IDs of the pedigree nearly match others, and were not joined: {pairs}.")
     if len(strangers := study.genotypes.samples.difference(study.pedigree.table.index)) > len(study.genotypes) / 2:
         doubts.append(f"The pedigree lacks most of the genotyped lines: {examples(strangers)}.")
     return doubts
