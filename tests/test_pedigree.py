@@ -54,7 +54,7 @@ def by_coancestry(pedigree, ploidy):
         "id,sire,dam\ne,d,0\nd,c,c\nc,007,1E5\n",
         "Line;Female parent;Male parent\ne;d;unknown\nd;c;c\nc;007;1E5\n007;NA;\nd;c;c\nc;1E5;007\n",
         "e d 0\nd c c\nc 007 1E5\n",
-        "007,NA,NA\ne,d,NA\nd,c,c\nc,007,1E5\n0,0,0\n",
+        "Our crosses\n007,NA,NA\ne,d,NA\nd,c,c\nc,007,1E5\n0,0,0\n",
         "Crosses of 2020\n\nyear,mother,father,clone,note\n1,d,,e,x\n2,c,c,d,\n3,007,1E5,c,y\n",
         '"","Tree","P1","P2"\n"1","e","d",NA\n"2","d","c","c"\n"3","c","007","1E5"\n',
         '"parent1" "parent2"\n"e" "d" NA\n"d" "c" "c"\n"c" "007" "1E5"\n',

@@ -116,6 +116,11 @@ def _by_position(path: str | PathLike[str], sheet: str | None) -> pd.DataFrame:
     table = read_table(path, header=False, sheet=sheet)
     if Path(path).suffix == ".fam" and table.shape[1] == 6:
         return table.set_axis(["family", "id", "father", "mother", "sex", "phenotype"], axis=1)
+    others = table.iloc[:, 1:]
+    if others.isin(["0", "NA"]).any(axis=None):  # A founder would then be written so, and a lone cell is a title.
+        titles = ((others == "").all(axis=1) & ~table["1"].isin(others.to_numpy().ravel())).cummin()
+        table = table[~titles]
+        table.attrs["notes"] |= {"rows above the table, left out": int(titles.sum())} if titles.any() else {}
     first = table.iloc[0].tolist()
     headed = text.word(first[0]) in _LINE_WORDS or list(map(text.word, first)) == ["v1", "v2", "v3"]
     table = table.iloc[int(headed) :]
