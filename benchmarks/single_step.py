@@ -7,6 +7,7 @@ import resource
 import sys
 import warnings
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -118,15 +119,18 @@ def planted(truth: pd.DataFrame, g: gptools.Genotypes, cohort: pd.Series, rng: n
 
 def large() -> None:
     """Ten generations of 10,000 from 500 parents each; 5,000 lines have 5,000 markers, and 90,000 a phenotype."""
-    made = simulate(per_generation=10_000, generations=10, n_parents=500, genotyped=0.05, n_markers=5000)
-    y = made.phenotype[made.generation < 9]
-    seconds, model = cpu_timed(lambda: SingleStep(made.pedigree).fit(made.genotypes, y))
-    lines = model.lines_.assign(truth=made.breeding_value)
-    checking = cpu_timed(lambda: check_parents(made.pedigree, made.genotypes))[0]
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    show([{"fit, CPU s": seconds, "check, CPU s": checking, "peak GB": peak, "Vg": model.genetic_variance_}])
-    by_kind = lines.groupby(["genotyped", "phenotyped"])
-    show([{"genotyped": key[0], "phenotyped": key[1], **calibration(some)} for key, some in by_kind])
+    rows = []
+    for qtl_genotyped, blend in (True, 0.05), (False, 0.05), (False, "estimate"):
+        sizes = {"per_generation": 10_000, "generations": 10, "n_parents": 500, "n_markers": 5000}
+        made = simulate(**sizes, genotyped=0.05, qtl_genotyped=qtl_genotyped)
+        model, y = SingleStep(made.pedigree, blend=blend), made.phenotype[made.generation < 9]
+        seconds = cpu_timed(partial(model.fit, made.genotypes, y))[0]
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+        row = {"QTL genotyped": qtl_genotyped, "blend": model.blend_, "CPU s": seconds, "peak GB": peak}
+        for key, some in model.lines_.assign(truth=made.breeding_value).groupby(["genotyped", "phenotyped"]):
+            rows.append({**row, "genotyped": key[0], "phenotyped": key[1], **calibration(some)})
+    show(rows)
+    print(f"The check of parents takes {cpu_timed(lambda: check_parents(made.pedigree, made.genotypes))[0]:.0f} s.")
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ def made():
     return small(genotyped=0.5)
 
 
-def dense_twin(made, y, fixed, weight, floor, inbred):
+def dense_twin(made, y, fixed, weight, floor, inbred, blend=0.05):
     """H whole (Legarra et al. 2009), and the textbook BLUP of each line's difference from the phenotyped ones' mean."""
     g = made.genotypes
     table = relationship(made.pedigree, g.ploidy, inbred=inbred)
@@ -33,7 +33,7 @@ def dense_twin(made, y, fixed, weight, floor, inbred):
     genomic = centred @ centred.T
     scaled = a22.mean() + genomic * (a22.diagonal().mean() - a22.mean()) / genomic.diagonal().mean()
     regression = np.linalg.solve(a22, a[genotyped])
-    h = a + regression.T @ (0.95 * (scaled - a22)) @ regression
+    h = a + regression.T @ ((1 - blend) * (scaled - a22)) @ regression
 
     z = np.eye(len(h))[table.index.get_indexer(y.index)]
     fit = reml.fit_kernel(z @ h @ z.T, y.to_numpy(), fixed, weight, floor)
@@ -86,6 +86,20 @@ def test_genotyped_parents_learn_from_offspring_without_genotypes():
     assert model.breeding_values_[parents].corr(made.breeding_value) > 0.7
     assert model.reliabilities_[parents].mean() > 0.5
     assert model.reliabilities_[made.pedigree.index[:300].difference(parents)].max() < 0.01
+
+
+def test_the_estimated_blend_is_the_dense_likelihoods_peak():
+    made = small(genotyped=1, per_generation=100, n_markers=40, h2=0.8)
+    model = SingleStep(made.pedigree, blend="estimate").fit(made.genotypes, made.phenotype)
+    ones = np.ones(len(made.phenotype))
+    likelihoods = pd.Series(
+        {
+            blend: dense_twin(made, made.phenotype, ones[:, None], ones, 0, False, blend)[0].log_likelihood
+            for blend in np.linspace(0.05, 0.95, 10)
+        }
+    )
+    assert 0.1 < likelihoods.idxmax() < 0.9
+    assert model.blend_ == pytest.approx(likelihoods.idxmax(), abs=0.1)
 
 
 def test_a_family_covariate_leaves_the_breeding_values_whole(made):

@@ -53,6 +53,12 @@ class Fit:
         return self._solved.fixed_error_covariances(right)
 
     @cached_property
+    @serial_blas()
+    def log_likelihood(self) -> float:
+        """The restricted one, less a constant and half the log determinant of each term's `precision`."""
+        return self._solved.likelihood()[0]
+
+    @cached_property
     def fixed_covariance(self) -> np.ndarray:
         return self.fixed_error_covariances(np.eye(len(self.fixed_effects)))
 

@@ -32,9 +32,10 @@ def simulate(
     ploidy: int = 2,
     inbred: bool = False,
     h2: float = 0.4,
+    qtl_genotyped: bool = False,
     seed: int = 1,
 ) -> Simulated:
-    """Simulate generations of random crosses, and a trait whose QTL lie between the markers.
+    """Simulate generations of random crosses, and an additive trait with a QTL for every five markers.
 
     Parameters
     ----------
@@ -50,6 +51,9 @@ def simulate(
         Each line is a doubled haploid from its parents' F1.
     h2
         The heritability among the founders, whose phenotypes have a variance of 1.
+    qtl_genotyped
+        Whether the QTL are among the markers. Otherwise they lie between them, and only linkage within the pedigree
+        tags them, since the founders' loci are independent.
     seed
         The seed.
 
@@ -67,7 +71,8 @@ def simulate(
     n_loci = n_markers + n_markers // 5
     is_marker = rng.permutation(n_loci) < n_markers
     chrom = np.arange(n_loci) * n_chromosomes // n_loci
-    effects = rng.normal(size=n_loci - n_markers)
+    is_qtl = is_marker & (is_marker.cumsum() % 5 == 0) if qtl_genotyped else ~is_marker
+    effects = rng.normal(size=is_qtl.sum())
     chosen = rng.permutation(total) < round(genotyped * total)
     parents, values, calls = np.full((total, 2), -1), np.empty(total), []
 
@@ -84,7 +89,7 @@ def simulate(
             else:
                 lines = np.hstack([_gametes(lines[side], chrom, rng) for side in pairs.T])
         dosages = lines.sum(axis=1, dtype=np.int8) * np.int8(ploidy if inbred else 1)
-        values[rows] = dosages[:, ~is_marker] @ effects
+        values[rows] = dosages[:, is_qtl] @ effects
         calls.append(dosages[chosen[rows]][:, is_marker])
     values = (values - values[:per_generation].mean()) * np.sqrt(h2) / values[:per_generation].std()
 

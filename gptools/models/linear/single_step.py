@@ -1,11 +1,14 @@
 """Single-step GBLUP: one model for the lines with genotypes and those that have only a pedigree."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Self
+from functools import partial
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import minimize_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from gptools import qc
@@ -25,6 +28,7 @@ from gptools.pedigree.table import PARENTS, completed
 from gptools.training import BySample, Relatives, Training
 
 UNNAMED = ""
+USUAL_BLEND = 0.05
 # Of more genotyped lines than this, those with no phenotype and no offspring stay out of a validation's many fits.
 MOST_WITH_CANDIDATES = 5000
 FEWEST_CALLED = 0.25  # Of the typical line's share of called markers
@@ -48,11 +52,13 @@ class SingleStep(GenomicRegressor, LinearScore):
         Indexed by sample: parent1 and parent2, as from `read_pedigree`.
     blend
         The share of the genetic variance that follows the pedigree and not the markers. 1 gives pedigree BLUP.
+        "estimate" finds it by REML, as `blend_`, in about six fits. That suits few markers in a diverse population.
     """
 
     stored = (
         *LinearScore.stored,
         "mean_",
+        "blend_",
         "genetic_variance_",
         "residual_variance_",
         "genetic_sd_",
@@ -64,7 +70,7 @@ class SingleStep(GenomicRegressor, LinearScore):
 
     across_families_: SingleStep | None
 
-    def __init__(self, pedigree: pd.DataFrame, *, blend: float = 0.05) -> None:
+    def __init__(self, pedigree: pd.DataFrame, *, blend: float | Literal["estimate"] = USUAL_BLEND) -> None:
         self.pedigree = pedigree
         self.blend = blend
 
@@ -170,16 +176,17 @@ class SingleStep(GenomicRegressor, LinearScore):
     @serial_blas()
     def _fit_all(self, g: Genotypes, records: Training, reference: pd.Index) -> None:
         """The `reference` samples give the allele frequencies."""
-        if not 0 < self.blend <= 1:
-            raise InputError(f"`blend` is a share above 0 and at most 1, not {self.blend}.")
+        if not (self.blend == "estimate" if isinstance(self.blend, str) else 0 < self.blend <= 1):
+            raise InputError(f'`blend` is a share above 0 and at most 1, or "estimate"; not {self.blend!r}.')
         pedigree, g = completed(self.pedigree, g.samples), _well_called(g)
         reference = g.samples.intersection(reference) if g.samples.isin(reference).any() else g.samples
         records = _of_known_lines(records.numeric(), pedigree.index)
-        combined = Combined.of(pedigree, g, reference, self.blend)
 
         # What the groups stand for is judged as GBLUP judges it, on the lines that have genotypes.
         genotyped = _genotyped_part(records, g)
         records = records if genotyped and family_ratio(genotyped) else replace(records, groups=None)
+        blended = partial(Combined.of, pedigree, g, reference)
+        combined = blended(_likeliest_blend(blended, records) if self.blend == "estimate" else self.blend)
         self._fit_with(combined, g, records)
         if families := inherited_columns(genotyped) if genotyped else list(records.family_columns):
             self.across_families_ = wider = SingleStep(self.pedigree, blend=self.blend)
@@ -188,17 +195,11 @@ class SingleStep(GenomicRegressor, LinearScore):
 
     def _fit_with(self, combined: Combined, g: Genotypes, records: Training) -> None:
         everyone, names = combined.ancestry.samples, records.genotypes.samples
-        design = engine.indicators(everyone.get_indexer(names), len(everyone))
-        block = combined.genotyped, combined.correction
-        term = engine.Term(design, precision=combined.ancestry.inverse(), dense_block=block)
-        shares = design.T @ records.weight / records.weight.sum()
+        term = _term(combined, records)
+        shares = term.design.T @ records.weight / records.weight.sum()
         relationships = _about_mean(engine.prior(term), "prior", shares)
 
-        y, floor, terms = records.y, records.residual_floor, {"lines": term}
-        if records.groups is not None:
-            family = group_numbers(len(y), records.groups)
-            terms["families"] = engine.Term(engine.indicators(family, family.max() + 1))
-        fit = engine.fit(y, records.fixed, terms, records.weight, floor, enough_gain=GAIN_PER_RECORD * len(y))
+        fit, self.blend_ = _reml(term, records, GAIN_PER_RECORD * len(names)), combined.blend
         self.genetic_variance_, self.residual_variance_ = fit.variances["lines"], fit.residual_variance
         values, errors = fit.effects["lines"], _about_mean(fit, "lines", shares)
         total = self.genetic_variance_ * relationships
@@ -246,6 +247,30 @@ def _of_known_lines(records: Training, everyone: pd.Index) -> Training:
         stacklevel=5,
     )
     return records.take(known)
+
+
+def _term(combined: Combined, records: Training) -> engine.Term:
+    everyone = combined.ancestry.samples
+    design = engine.indicators(everyone.get_indexer(records.genotypes.samples), len(everyone))
+    block = combined.genotyped, combined.correction
+    return engine.Term(design, precision=combined.ancestry.inverse(), dense_block=block)
+
+
+def _reml(term: engine.Term, records: Training, enough_gain: float) -> engine.Fit:
+    y, terms = records.y, {"lines": term}
+    if records.groups is not None:
+        family = group_numbers(len(y), records.groups)
+        terms["families"] = engine.Term(engine.indicators(family, family.max() + 1))
+    return engine.fit(y, records.fixed, terms, records.weight, records.residual_floor, enough_gain=enough_gain)
+
+
+def _likeliest_blend(blended: Callable[[float], Combined], records: Training) -> float:
+    def deviance(blend: float) -> float:
+        combined = blended(blend)
+        log_det = np.linalg.slogdet(combined.genomic_inverse)[1]  # All of the inverse of H's that the blend changes
+        return -2 * _reml(_term(combined, records), records, 0.01).log_likelihood - log_det
+
+    return float(minimize_scalar(deviance, bounds=(USUAL_BLEND, 1), options={"xatol": 0.1}).x)
 
 
 def _well_called(g: Genotypes) -> Genotypes:
