@@ -89,7 +89,7 @@ def test_genotyped_parents_learn_from_offspring_without_genotypes():
 
 
 def test_the_estimated_blend_is_the_dense_likelihoods_peak():
-    made = small(genotyped=1, per_generation=100, n_markers=40, h2=0.8)
+    made = small(genotyped=1, per_generation=100, n_markers=300, h2=0.8)
     model = SingleStep(made.pedigree, blend="estimate").fit(made.genotypes, made.phenotype)
     ones = np.ones(len(made.phenotype))
     likelihoods = pd.Series(
