@@ -182,7 +182,12 @@ class GenomicModel(BaseEstimator, ABC):
         """
         extras = getattr(self, "extras_", {}) if extras is None else extras
         markers = self.markers_ if self.backups_ is None else pd.concat([self.markers_, self.backups_.markers])
-        harmonised = harmonise(g, markers, self.ploidy_, min_coverage=None)
+        own = (
+            self._own_markers(g) if is_imputed(g) and self.backups_ is None else None
+        )  # A view keeps what was imputed.
+        harmonised = harmonise(g if own is None else own, markers, self.ploidy_, min_coverage=None)
+        if own is not None:
+            harmonised = replace(harmonised, n_dropped=len(g.markers) - len(markers))
         if self.backups_ is not None:
             harmonised = completion.with_backups(harmonised, self.backups_)
         reference, imputes = self.training_genotypes(extras), extras.get("imputes", True)

@@ -18,6 +18,7 @@ from gptools.genotypes.imputed import is_imputed, observed, recovered_shares, wi
 from gptools.models.backups import Backups
 
 NEGLIGIBLE_GAPS = 0.01
+MOST_CHECKED = 40_000  # Among more markers one hardly counts, and checking all would take far longer than predicting.
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,8 @@ class Completed(Harmonised):
 def without_contradicted(harmonised: Harmonised, reference: Genotypes) -> Harmonised:
     """Treat as absent the markers whose calls go against their neighbours', as they do not in the reference."""
     g = harmonised.genotypes
+    if harmonised.coverage * len(g.markers) > MOST_CHECKED:
+        return harmonised
     faulty = imputation.contradicted_markers(g, _donors(reference)[0], cohort_labels(g, low_density_cohorts(g)))
     return without(harmonised, harmonised.audit.index.isin(faulty.index), CONTRADICTED)
 
@@ -82,7 +85,7 @@ def from_reference(harmonised: Harmonised, reference: Genotypes, *, impute: bool
         sparse &= missing > min(4 * usual, usual + 0.1)
     if not sparse.any():
         return Completed(g, harmonised.audit, harmonised.n_dropped)
-    recovered = np.where(sparse, 1 - missing, 1)
+    recovered = np.where(sparse, 1 - missing, recovered_shares(g))
     if not impute:
         return Completed(with_imputed(g, [], recovered), harmonised.audit, harmonised.n_dropped)
     donors, known = _donors(reference)

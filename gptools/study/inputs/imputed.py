@@ -24,6 +24,12 @@ from gptools.study.inputs.study import Study
 
 FOLDER = ".imputed"  # In the result of preprocessing
 MANY_CALLS, FEW_MISSING = 20_000_000, 0.03
+NO_FAULTS = pd.DataFrame({"problem": [], "cohort": []}, pd.Index([], name="marker"), dtype="str")
+
+
+def is_large(g: Genotypes) -> bool:
+    """Whether imputing these, or checking each marker against its neighbours, would be much of a study's time."""
+    return len(g) * len(g.markers) > MANY_CALLS
 
 
 def reason_for_mean(study: Study) -> str | None:
@@ -35,7 +41,7 @@ def reason_for_mean(study: Study) -> str | None:
     if fill == "auto" and missing < FEW_MISSING and not low_density_cohorts(g):
         if not missing:
             return "Next to no call is missing."
-        if np.prod(g.shape) > MANY_CALLS:
+        if is_large(g):
             return (
                 f"Only {missing:.1%} of the calls are missing, and they get mean imputation: at this size a better "
                 "one takes long and changes little. `qc.fill: impute` asks for it."

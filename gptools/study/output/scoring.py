@@ -10,10 +10,13 @@ import pandas as pd
 
 from gptools import io
 from gptools._util.errors import InputError
+from gptools.genotypes import Genotypes
+from gptools.genotypes.imputed import is_imputed
 from gptools.index import SelectionIndex
 from gptools.io.results import write_table
 from gptools.prediction import Predictions, Predictor, ranked
 from gptools.study.config.parameters import Parameters
+from gptools.study.inputs.imputed import is_large
 from gptools.study.inputs.study import Study
 from gptools.study.output.pages import line_table
 from gptools.study.output.publish import Shelf
@@ -39,9 +42,16 @@ def score_file(
     )
 
 
-def study_lines(predictor: Predictor, study: Study, trait: str) -> pd.DataFrame:
-    """Every genotyped line's prediction, whether it is `phenotyped`, and its `group` if the study has groups."""
-    lines = predictor.predict(study.genotypes, trust_coding=True).table
+def study_lines(predictor: Predictor, study: Study, trait: str, completed: Genotypes | None = None) -> pd.DataFrame:
+    """Every genotyped line's prediction, whether it is `phenotyped`, and its `group` if the study has groups.
+
+    The model imputes the lines as it would in any file. But in a large study, or one of hybrids, the `completed` lines
+    of preprocessing serve for every trait.
+    """
+    g = study.genotypes
+    if completed is not None and is_imputed(completed) and (study.hybrids or is_large(completed)):
+        g = study.samples_of(completed)
+    lines = predictor.predict(g, trust_coding=True).table
     lines["phenotyped"] = lines["sample"].isin(study.records.table[trait].dropna().index)
     if study.records.groups is not None:
         lines["group"] = lines["sample"].map(study.records.groups)

@@ -13,7 +13,7 @@ from gptools.genotypes import Genotypes, chromosome_order
 from gptools.genotypes.cohorts import cohort_labels, low_density_cohorts
 from gptools.study.config.stages import STAGES, StageSpec
 from gptools.study.inputs.environments import named_targets
-from gptools.study.inputs.imputed import once_for_all_traits, reason_for_mean
+from gptools.study.inputs.imputed import NO_FAULTS, is_large, once_for_all_traits, reason_for_mean
 from gptools.study.inputs.markers import imported_gwas, listed_markers, study_genes
 from gptools.study.inputs.parents import crossing_rules
 from gptools.study.inputs.phenotypes import training_lines, trait_phenotypes
@@ -146,7 +146,9 @@ def _imputed(study: Study) -> tuple[Genotypes, pd.Index, Findings]:
     """The first steps of 01_preprocess, which a run then finds done: the genotypes, and the markers to drop."""
     lines, once = study.lines, once_for_all_traits(study)
     cohorts, reason, masking = low_density_cohorts(lines), reason_for_mean(study), None
-    faulty = once(imputation.contradicted_markers, lines, cohorts=cohort_labels(lines, cohorts))
+    faulty = NO_FAULTS
+    if not (reason and is_large(lines)):
+        faulty = once(imputation.contradicted_markers, lines, cohorts=cohort_labels(lines, cohorts))
     dropped = faulty.index[faulty["cohort"].notna()]
     if not reason:
         sound = lines.take(markers=~lines.markers.index.isin(dropped))

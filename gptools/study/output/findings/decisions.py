@@ -109,6 +109,10 @@ def of_predictions(
             f"The pedigree gives a breeding value to {counted(len(others), 'line')} without genotypes, with a mean "
             f"reliability of {others['reliability'].mean():.2f}."
         )
+    if "called" in scored and len(sparse := scored[scored["called"] < 0.5]):
+        how = "imputed" if predictor.imputes else "given the model's own values"
+        trust = f"; their mean reliability is {sparse['reliability'].mean():.2f}" if "reliability" in sparse else ""
+        answer.append(f"Over half of the markers were {how} in {counted(len(sparse), 'new line')}{trust}.")
     if far := int(scored["far_from_training"].sum()):
         doubts.append(f"The predictive ability may not hold for {counted(far, 'new line')} far from the training set.")
     if len(scored) < len(new):
