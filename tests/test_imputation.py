@@ -53,7 +53,9 @@ def test_copying_agrees_with_plain_transition_matrices():
     donors, places = rng.integers(0, STEPS + 1, (9, 12), np.uint8), np.float32(rng.random(12).cumsum())
     shares = np.float32(np.where(rng.random((3, 12)) < 0.4, np.nan, rng.integers(3, size=(3, 12)) / 2))
     chosen, priors = rng.integers(9, size=(3, 5), dtype=np.int32), np.float32(rng.dirichlet(np.ones(5), 3))
-    means, variances = copy_from_donors(shares, np.ones((3, 12), bool), donors.view("u4"), chosen, priors, places, 8.0)
+    means, variances, _ = copy_from_donors(
+        shares, np.ones((3, 12), bool), donors.view("u4"), chosen, priors, places, 8.0
+    )
 
     for cell, (sample, marker) in enumerate(np.ndindex(3, 12)):
         own, prior, copies = shares[sample], priors[sample], donors[chosen[sample]] / STEPS
@@ -101,6 +103,20 @@ def test_hidden_calls_are_restored_as_well_as_promised(options, least):
         assert result.samples["expected_r2"].mean() == pytest.approx(measured, abs=0.05)
         lost = ((dosages - g.dosages()) ** 2).sum(axis=0) / g.dosages().var(axis=1).sum()
         assert (1 - result.samples["recovered"]).mean() == pytest.approx(lost.mean(), abs=0.05 * hidden.mean())
+
+
+@pytest.mark.parametrize("layout", ["overlap in part", "panel has its own", "few are dense"])
+def test_each_platform_is_imputed_from_the_samples_that_have_its_markers(layout):
+    g = simulated()
+    marker, sample = np.arange(600)[:, None] % 10, np.arange(200)
+    lacking, scored = {
+        "overlap in part": (np.where(sample % 2, marker < 4, marker > 6), True),
+        "panel has its own": (np.where(sample % 2, marker == 0, marker > 2), marker == 0),
+        "few are dense": ((sample % 50 > 0) & ((marker > 2) | scattered(g)), marker <= 2),
+    }[layout]
+    result = impute_with_accuracy(without(g, lacking))
+    assert r2(result.genotypes, g, lacking & scored) > 0.8
+    assert result.samples["expected_r2"].mean() < r2(result.genotypes, g, lacking) + 0.05
 
 
 def test_a_sample_gets_the_same_dosages_from_a_reference_whatever_else_is_in_its_file():

@@ -3,8 +3,10 @@
 import numba
 import numpy as np
 
-STEPS = 240
-"""A donor's share of alt alleles is stored in a byte, in steps that hold every common ploidy's calls exactly."""
+STEPS, IMPUTED = 120, 128
+"""A donor's share of alt alleles is stored in a byte, in steps that hold every common ploidy's calls exactly.
+Its top bit is set if the share was imputed."""
+TRUST = np.float32(0.2)  # The weight of an imputed share, against that of a call.
 
 _ONE, _LARGEST = np.float32(1), np.float32(1e15)
 
@@ -30,8 +32,8 @@ def nearest(local: np.ndarray, scales: np.ndarray, genome: np.ndarray, columns: 
 
 
 @numba.njit(inline="always")
-def _byte(words: np.ndarray, donor: int, shift: np.uint32) -> np.float32:
-    return np.float32(np.int32(np.uint32(words[donor] >> shift) & np.uint32(255)))
+def _bits(words: np.ndarray, donor: int, shift: np.uint32, mask: int = IMPUTED - 1) -> np.float32:
+    return np.float32(np.int32(np.uint32(words[donor] >> shift) & np.uint32(mask)))
 
 
 @numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")
@@ -43,8 +45,8 @@ def copy_from_donors(
     priors: np.ndarray,
     places: np.ndarray,
     sharpness: float,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and variance of the copied share at each wanted cell, given the sample's calls at all other markers.
+) -> np.ndarray:
+    """What a sample copies at each wanted cell, given its calls at all other markers.
 
     Parameters
     ----------
@@ -61,15 +63,15 @@ def copy_from_donors(
 
     Returns
     -------
-    tuple of numpy.ndarray
-        One value for each wanted cell, row by row.
+    numpy.ndarray
+        Three rows: the mean, the variance, and the weight of imputed donors. The cells come sample by sample.
     """
     n_markers, count = shares.shape[1], chosen.shape[1]
     end = 0
     for sample in range(len(wanted)):
         for marker in range(n_markers):
             end += wanted[sample, marker]
-    means, variances = np.empty(end, np.float32), np.empty(end, np.float32)
+    copied = np.empty((3, end), np.float32)
     words = np.empty((donors.shape[1], count), np.uint32)
     forward, likelihoods = np.empty((n_markers + 1, count), np.float32), np.empty((n_markers + 1, count), np.float32)
     totals, where = np.ones(n_markers + 1, np.float32), np.zeros(n_markers + 1, np.float32)
@@ -90,7 +92,7 @@ def copy_from_donors(
                 before, after, likelihood = forward[called], forward[called + 1], likelihoods[called + 1]
                 row, shift, call = words[marker >> 2], np.uint32(8 * (marker & 3)), own[marker] * np.float32(STEPS)
                 for donor in range(count):
-                    difference = _byte(row, donor, shift) - call
+                    difference = _bits(row, donor, shift) - call
                     root = _ONE / (_ONE + scale * difference * difference)
                     value = (kept * before[donor] + moved * prior[donor]) * root * root
                     likelihood[donor], after[donor] = root * root, value
@@ -110,17 +112,20 @@ def copy_from_donors(
                 stay = _ONE / (_ONE + places[marker] - where[called])
                 kept, moved, before = stay / totals[called], _ONE - stay, forward[called]
                 row, shift = words[marker >> 2], np.uint32(8 * (marker & 3))
-                total = first = second = np.float32(0)
+                total = first = second = hearsay = np.float32(0)
                 for donor in range(count):
                     weight = kept * before[donor] + moved * prior[donor]
                     weight *= kept_later * backward[donor] + moved_later
-                    value = _byte(row, donor, shift)
+                    value, imputed = _bits(row, donor, shift), _bits(row, donor, shift, IMPUTED) > 0
+                    weight *= TRUST if imputed else _ONE
+                    hearsay += weight if imputed else np.float32(0)
                     total += weight
                     first += weight * value
                     second += weight * value * value
                 end -= 1
                 mean = first / total
-                means[end], variances[end] = mean / STEPS, abs(second / total - mean * mean) / STEPS**2
+                copied[0, end], copied[1, end] = mean / STEPS, abs(second / total - mean * mean) / STEPS**2
+                copied[2, end] = hearsay / total
             if is_called:
                 likelihood, total = likelihoods[called + 1], np.float32(0)
                 for donor in range(count):
@@ -128,4 +133,4 @@ def copy_from_donors(
                     backward[donor] = min(value, _LARGEST)  # A donor with no chance could grow without bound.
                     total += value * prior[donor]
                 later, later_total = places[marker], total
-    return means, variances
+    return copied

@@ -115,7 +115,7 @@ def _fit(g: Genotypes, own: np.ndarray, donors: Donors) -> pd.DataFrame:
         calls = shares(g, core)
         totals = np.zeros((6, len(calls)))
         for opened in open_window(donors, recipients, span, np.arange(core.start, core.stop), calls >= 0):
-            at, (p, spread) = opened.markers - core.start, opened.copied(FORGIVING)
+            at, (p, spread, _) = opened.markers - core.start, opened.copied(FORGIVING)
             y, weight = calls[at, opened.samples], NOISE / (NOISE + spread)
             totals += [np.bincount(at, weight * term, len(calls)) for term in (1, y, p, y * y, p * p, y * p)]
         return totals

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 
-from gptools._numerics.copying import STEPS
 from gptools._util.errors import InputError
 from gptools._util.parallel import parallel_map, serial_blas
 from gptools.genotypes import Calls, Genotypes
@@ -14,10 +14,14 @@ from gptools.genotypes.alleles import harmonise
 from gptools.genotypes.calls import spool
 from gptools.genotypes.imputed import with_imputed
 from gptools.imputation.calls import calls_by_sample
-from gptools.imputation.donors import Donors, gather_donors
+from gptools.imputation.donors import Donors, gather_donors, orphaned_markers
 from gptools.imputation.predictors import Density, Recipients, open_window
 from gptools.imputation.stacking import Evidence, Stack, fit_stack
 
+type Blocks = Iterator[tuple[np.ndarray, np.ndarray]]
+"""Markers' positions, and their dosages."""
+
+STEPS = 240  # Of a share of alt alleles, in a byte.
 BATCH = 8192  # Samples whose distances to the donors are held at once.
 
 
@@ -78,28 +82,22 @@ def impute_with_accuracy(g: Genotypes, reference: Genotypes | None = None) -> Im
     if (n_calls == n_markers).all():
         return Imputation(g, table)
 
-    own = np.full(len(g), -1)
-    if reference is None:
-        donors = gather_donors(g, n_calls)
-        own[donors.samples] = np.arange(len(donors))
-    else:
-        donors = gather_donors(reference, calls_by_sample(reference))
-    g = replace(g, fill=None, pool=None)
-    ordered, parts, errors = g.take(markers=donors.order.rows), [], np.zeros((2, len(g)))
-    rungs = np.where((n_calls == 0) | (n_calls == n_markers), -1, Density.rungs(n_calls, n_markers))
-    for rung in np.unique(rungs).tolist():
-        density, members = Density(max(rung, 0)), np.flatnonzero(rungs == rung)
-        stack = fit_stack(donors, density) if rung >= 0 else None
-        for batch in np.array_split(members, -(-len(members) // BATCH)):
-            calls, errors[:, batch] = _impute_batch(ordered.take(samples=batch), own[batch], density, donors, stack)
-            parts.append((batch, calls))
+    g, own_reference = replace(g, fill=None, pool=None), reference is None
+    reference = g if reference is None else reference
+    donors = gather_donors(reference, n_calls if own_reference else calls_by_sample(reference))
+    orphans, platform = orphaned_markers(donors)
+    blocks, errors = _impute(g, n_calls, donors, own_reference, ~orphans)
+    if orphans.any():
+        g_there, reference = g.take(markers=platform), reference.take(markers=platform)
+        others = gather_donors(reference, calls_by_sample(reference))
+        more, more_errors = _impute(g_there, calls_by_sample(g_there), others, own_reference, orphans[platform])
+        blocks, errors = chain(blocks, ((platform[rows], dosages) for rows, dosages in more)), errors + more_errors
 
-    left, missing = errors
-    with np.errstate(invalid="ignore", divide="ignore"):
-        table["expected_r2"] = np.maximum(1 - left / missing, 0)
-    table["recovered"] = 1 - np.minimum(left, missing) / max(donors.variances.sum(dtype=float), 1e-12)
+    left, at_mean = np.minimum(*errors), errors[1]
+    table["expected_r2"] = 1 - left / np.where(at_mean > 0, at_mean, np.nan)
+    table["recovered"] = 1 - left / max(donors.variances.sum(dtype=float), 1e-12)
     table = table.clip(lower=0).round(6)
-    return Imputation(with_imputed(g, _assemble(parts, donors.order.rows, g), table["recovered"].to_numpy()), table)
+    return Imputation(with_imputed(g, blocks, table["recovered"].to_numpy()), table)
 
 
 def in_terms_of(g: Genotypes, reference: Genotypes) -> Genotypes:
@@ -109,15 +107,40 @@ def in_terms_of(g: Genotypes, reference: Genotypes) -> Genotypes:
     return harmonise(g, reference.markers, reference.ploidy, min_coverage=0).genotypes
 
 
+def _impute(
+    g: Genotypes, n_calls: np.ndarray, donors: Donors, among_donors: bool, wanted: np.ndarray
+) -> tuple[Blocks, np.ndarray]:
+    """The dosages at the `wanted` markers, a mask; and the errors, as `_impute_batch` gives them."""
+    own, n_markers = np.full(len(g), -1), len(g.markers)
+    if among_donors:
+        own[donors.samples] = np.arange(len(donors))
+    g, wanted, parts, errors = g.take(markers=donors.order.rows), wanted[donors.order.rows], [], np.zeros((2, len(g)))
+    rungs = np.where((n_calls == 0) | (n_calls == n_markers), -1, Density.rungs(n_calls, n_markers))
+    for rung in np.unique(rungs).tolist():
+        density, members = Density(max(rung, 0)), np.flatnonzero(rungs == rung)
+        stack = fit_stack(donors, density) if rung >= 0 else None
+        for batch in np.array_split(members, -(-len(members) // BATCH)):
+            steps, errors[:, batch] = _impute_batch(g.take(samples=batch), own[batch], density, donors, stack, wanted)
+            parts.append((batch, steps))
+    columns = np.argsort(np.concatenate([samples for samples, _ in parts]))
+
+    def dosages(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        steps = np.hstack([steps[rows] for _, steps in parts])
+        in_order = steps.take(columns, axis=1) if len(parts) > 1 else steps
+        return donors.order.rows[rows], in_order * np.float32(g.ploidy / STEPS)
+
+    return parallel_map(dosages, g.pieces(np.flatnonzero(wanted))), errors
+
+
 def _impute_batch(
-    g: Genotypes, own: np.ndarray, density: Density, donors: Donors, stack: Stack | None
+    g: Genotypes, own: np.ndarray, density: Density, donors: Donors, stack: Stack | None, wanted: np.ndarray
 ) -> tuple[Calls, np.ndarray]:
     """The imputed shares in `STEPS`; and each sample's expected squared error, then that of mean imputation."""
     recipients = Recipients.compare(g, own, density, donors) if stack else None
 
     def fill(window: tuple[slice, slice]) -> tuple[np.ndarray, np.ndarray]:
         core, span = window
-        missing = ~(g.calls(core) >= 0)
+        missing = ~(g.calls(core) >= 0) & wanted[core, None]
         steps = np.repeat(np.rint(donors.means[core, None] * STEPS).astype(np.uint8), len(g), axis=1)
         at_mean = donors.variances[core].astype(float) @ missing
         if stack is None or recipients is None:
@@ -137,16 +160,3 @@ def _impute_batch(
             yield steps
 
     return spool(blocks(), len(g)), totals
-
-
-def _assemble(
-    parts: list[tuple[np.ndarray, Calls]], rows: np.ndarray, g: Genotypes
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Blocks of markers and their dosages, with the batches' samples back in the order of `g`."""
-    columns, positions = np.argsort(np.concatenate([samples for samples, _ in parts])), np.arange(len(rows))
-
-    def dosages(block: slice) -> tuple[np.ndarray, np.ndarray]:
-        steps = np.hstack([calls[positions[block]] for _, calls in parts])
-        return rows[block], (steps.take(columns, axis=1) if parts[1:] else steps) * np.float32(g.ploidy / STEPS)
-
-    return g.map_blocks(dosages)

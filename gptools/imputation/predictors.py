@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gptools._numerics.copying import STEPS, copy_from_donors, nearest
+from gptools._numerics.copying import IMPUTED, STEPS, copy_from_donors, nearest
 from gptools._numerics.dosages import transpose
 from gptools._util.parallel import parallel_map
 from gptools.genotypes import Genotypes
@@ -104,7 +104,7 @@ def _add_product(total: np.ndarray, left: np.ndarray, right: np.ndarray) -> None
 def _distance_factors(values: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Two matrices whose product is the squared distance of each sample from each donor, over the sample's calls."""
     called = ~np.isnan(values)
-    known, donors = np.rint(np.fmax(values, 0) * LEVELS), np.rint(steps * np.float32(LEVELS / STEPS))
+    known, donors = np.rint(np.fmax(values, 0) * LEVELS), np.rint((steps & IMPUTED - 1) * np.float32(LEVELS / STEPS))
     squares, ones = np.einsum("ij,ij->j", known, known), np.ones(donors.shape[1], np.float32)
     whole = called.all(axis=1)
     common = np.einsum("ij,ij->j", donors[whole], donors[whole])
@@ -129,8 +129,8 @@ class Window:
     distances: np.ndarray
     places: np.ndarray
 
-    def copied(self, settings: Copying) -> tuple[np.ndarray, np.ndarray]:
-        """Each cell's mean and variance under the copying model."""
+    def copied(self, settings: Copying) -> np.ndarray:
+        """Each cell's mean and variance under the copying model, and the weight in them of imputed donors."""
         priors = np.exp(-np.minimum(settings.focus * self.distances, 20)) * (self.distances < ITSELF / 2)
         priors /= priors.sum(axis=1, keepdims=True)
         places = self.places * np.float32(settings.switches)

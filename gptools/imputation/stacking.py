@@ -26,17 +26,21 @@ class Evidence:
     mean: np.ndarray
     variance: np.ndarray
     unexplained: np.ndarray
+    gap_error: np.ndarray
     thinness: np.ndarray
     regressed: np.ndarray
     copied: np.ndarray
     spread: np.ndarray
     """The variance among the donors copied from."""
+    hearsay: np.ndarray
+    """The weight of those whose own share was imputed."""
 
     @classmethod
     def of(cls, windows: list[Window], settings: Copying, donors: Donors) -> Evidence:
         parts = [(window.markers, window.thinness, window.regressed, *window.copied(settings)) for window in windows]
         markers, *predictions = map(np.concatenate, zip(*parts, strict=True))
-        return cls(donors.means[markers], donors.variances[markers], donors.unexplained[markers], *predictions)
+        by_marker = donors.means, donors.variances, donors.unexplained, donors.gap_errors
+        return cls(*(values[markers] for values in by_marker), *predictions)
 
     def terms(self) -> np.ndarray:
         """Terms x cells. Each prediction's weight varies with the donors' agreement and the marker's linkage."""
@@ -76,7 +80,10 @@ class Stack:
         """Each cell's share of alt alleles, and its expected squared error."""
         predicted = (evidence.mean + _weigh(self.weights, evidence.terms())).clip(0, 1)
         predicted = np.where(evidence.variance > 0, predicted, evidence.mean)
-        return predicted, _weigh(self.error_weights, evidence.error_terms(predicted))
+        # Where a sample's kin all lack the marker, they only repeat the regression that filled their gaps. Hidden calls
+        # cannot show that error.
+        inherited = evidence.gap_error * evidence.hearsay**4
+        return predicted, np.maximum(_weigh(self.error_weights, evidence.error_terms(predicted)), inherited)
 
 
 def _weigh(weights: np.ndarray, terms: np.ndarray) -> np.ndarray:
