@@ -14,7 +14,7 @@ CACHED_VALUES = 1 << 17
 
 
 def from_proxies(values: np.ndarray, teachers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Deviations (markers x samples) with each NaN filled as the `teachers` suggest, and each marker's squared error."""
+    """Deviations (markers x samples) with each NaN filled from the `teachers`, and each marker's squared error."""
     called = (~np.isnan(values)).astype(np.float32)
     known = np.vstack([np.where(called > 0, values, 0), np.ones_like(called[:1]), np.zeros_like(called[:1])])
     intercept, nothing = len(values), len(values) + 1
