@@ -17,10 +17,6 @@ def shares(g: Genotypes, markers: Positions = slice(None)) -> np.ndarray:
     return values
 
 
-def calls_by_sample(g: Genotypes) -> np.ndarray:
-    return sum(g.map_blocks(lambda block: (g.calls(block) >= 0).sum(axis=0)), np.zeros(len(g), int))
-
-
 def marker_moments(g: Genotypes) -> np.ndarray:
     """Three rows: each marker's number of calls, and the mean and variance of its shares (0 without calls)."""
 

@@ -8,8 +8,9 @@ from gptools._util.errors import InputError
 from gptools._util.parallel import parallel_map, serial_blas
 from gptools.genotypes import Genotypes
 from gptools.genotypes.alleles import mirror
+from gptools.genotypes.cohorts import calls_by_sample
 from gptools.genotypes.imputed import observed
-from gptools.imputation.calls import calls_by_sample, marker_moments, shares, some
+from gptools.imputation.calls import marker_moments, shares, some
 from gptools.imputation.donors import Donors, gather_donors
 from gptools.imputation.method import in_terms_of
 from gptools.imputation.misplaced import misplaced_markers

@@ -8,7 +8,8 @@ import pandas as pd
 
 from gptools._util.errors import InputError
 from gptools.genotypes import Genotypes, genome_order
-from gptools.imputation.calls import calls_by_sample, evenly, hide, marker_moments, shares, well_called
+from gptools.genotypes.cohorts import calls_by_sample
+from gptools.imputation.calls import evenly, hide, marker_moments, shares, well_called
 from gptools.imputation.method import impute
 
 SCATTERED_SHARE, PANEL_SHARE = 0.1, 0.2

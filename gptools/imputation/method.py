@@ -12,8 +12,8 @@ from gptools._util.parallel import parallel_map, serial_blas
 from gptools.genotypes import Calls, Genotypes
 from gptools.genotypes.alleles import harmonise
 from gptools.genotypes.calls import spool
+from gptools.genotypes.cohorts import calls_by_sample
 from gptools.genotypes.imputed import with_imputed
-from gptools.imputation.calls import calls_by_sample
 from gptools.imputation.donors import Donors, gather_donors, orphaned_markers
 from gptools.imputation.predictors import Density, Recipients, open_window
 from gptools.imputation.stacking import Evidence, Stack, fit_stack

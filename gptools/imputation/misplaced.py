@@ -5,7 +5,8 @@ import pandas as pd
 
 from gptools._util.parallel import parallel_map
 from gptools.genotypes import Genotypes, genome_order
-from gptools.imputation.calls import calls_by_sample, evenly, marker_moments, some, well_called
+from gptools.genotypes.cohorts import calls_by_sample
+from gptools.imputation.calls import evenly, marker_moments, some, well_called
 from gptools.imputation.order import closest, mapped_chromosomes, windows
 from gptools.ld import standardised
 

@@ -9,8 +9,9 @@ from gptools._numerics.copying import IMPUTED, STEPS, copy_from_donors, nearest
 from gptools._numerics.dosages import transpose
 from gptools._util.parallel import parallel_map
 from gptools.genotypes import Genotypes
+from gptools.genotypes.cohorts import calls_by_sample
 from gptools.imputation import regression
-from gptools.imputation.calls import calls_by_sample, shares, some
+from gptools.imputation.calls import shares, some
 from gptools.imputation.donors import Donors
 
 NEAREST = 128

@@ -6,7 +6,8 @@ import numpy as np
 from scipy.optimize import nnls
 
 from gptools._util.parallel import parallel_map
-from gptools.imputation.calls import calls_by_sample, evenly, hide, shares
+from gptools.genotypes.cohorts import calls_by_sample
+from gptools.imputation.calls import evenly, hide, shares
 from gptools.imputation.donors import Donors
 from gptools.imputation.predictors import Copying, Density, Recipients, Window, open_window
 
