@@ -23,7 +23,7 @@ _blas_users = 0
 
 
 @cache
-def _machine_cores() -> int:
+def machine_cores() -> int:
     import joblib  # It knows the limits of containers and job schedulers.
 
     return joblib.cpu_count()
@@ -31,13 +31,14 @@ def _machine_cores() -> int:
 
 def cores() -> int:
     """The number of cores that the calling thread may use: inside a `parallel_map`, its share of them."""
-    return getattr(_worker, "cores", None) or max(1, int(os.environ.get(CORES_VARIABLE) or _machine_cores()))
+    share = getattr(_worker, "cores", None)
+    return max(1, share() if share else int(os.environ.get(CORES_VARIABLE) or machine_cores()))
 
 
 @contextmanager
 def using_cores(count: int) -> Iterator[None]:
     """Give the calling thread other than its share, for work that its fellow workers are waiting for."""
-    before, _worker.cores = getattr(_worker, "cores", None), count
+    before, _worker.cores = getattr(_worker, "cores", None), lambda: count
     try:
         yield
     finally:
@@ -73,8 +74,13 @@ def serial_blas() -> Iterator[None]:
                 _blas_limit.close()
 
 
-def parallel_map[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """Yield `function(item)` in order, from a pool of threads that runs only a few items ahead."""
+def parallel_map[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item], *, uneven: bool = False
+) -> Iterator[Result]:
+    """Yield `function(item)` in order, from a pool of threads. The last items get the cores that fall idle.
+
+    To bound the memory of waiting results, the pool runs only a few items ahead, unless their times are `uneven`.
+    """
     work = list(items)
     available = cores()
     workers = min(available, len(work))
@@ -82,14 +88,19 @@ def parallel_map[Item, Result](function: Callable[[Item], Result], items: Iterab
         if workers <= 1:
             yield from map(function, work)
             return
-        stop = threading.Event()
-        state = {"cores": available // workers, "stops": (*getattr(_worker, "stops", ()), stop)}
+        stop, finished = threading.Event(), list[None]()
+
+        def share() -> int:
+            return available // max(1, min(workers, len(work) - len(finished)))
+
+        state = {"cores": share, "stops": (*getattr(_worker, "stops", ()), stop)}
         pool = ThreadPoolExecutor(workers, initializer=lambda: vars(_worker).update(state))
         pending: deque[Future[Result]] = deque()
         try:
             for item in work:
                 pending.append(pool.submit(function, item))
-                if len(pending) > 2 * workers:
+                pending[-1].add_done_callback(lambda _: finished.append(None))
+                if len(pending) > 2 * workers and not uneven:
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()

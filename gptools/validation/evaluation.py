@@ -69,7 +69,7 @@ def evaluate(
             raise ValueError(f'The model "{name}" failed. {type(error).__name__}: {error}') from error
 
     jobs = [(name, holdout) for holdout in holdouts for name in models]  # A faulty model fails in the first fold.
-    done = list(progress(parallel_map(run, jobs), label="Fitting models", total=len(jobs)))
+    done = list(progress(parallel_map(run, jobs, uneven=True), label="Fitting models", total=len(jobs)))
     by_model = sorted(zip(jobs, done, strict=True), key=lambda item: list(models).index(item[0][0]))
     fitted = {(name, holdout.split, holdout.fold): model for (name, holdout), (model, _) in by_model}
     return Evaluation(pd.concat([rows for _, (_, rows) in by_model], ignore_index=True), fitted)

@@ -6,6 +6,9 @@ import shlex
 import subprocess
 import sys
 import threading
+import time
+import uuid
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -19,9 +22,11 @@ from gptools._util.errors import InputError
 from gptools.study.config.parameters import Cluster
 from gptools.study.inputs.fingerprints import code_digest
 from gptools.study.run.execute import Job, Kernel, NotebookError
-from gptools.study.run.memory import GB, Plan, Workload
+from gptools.study.run.memory import GB, MOST_SIDE_BY_SIDE, Plan, Workload, machine_bytes
 
 WORKER_BYTES = GB / 2  # The Dask worker itself, beside its kernel
+HANDOVER_SECONDS = 3  # For the worker that had a notebook before to end its kernel
+TLS_SETTINGS = "Dask's settings under `distributed.comm.tls` must name its `ca-file`, and a client's `cert` and `key`."
 MARGIN = 1.25  # Over the estimate: SLURM ends a job that takes more than it asked for.
 
 
@@ -39,18 +44,31 @@ def dask_workers(workload: Workload) -> Iterator[tuple[Plan, Callable[[Job], _Su
             cluster = stack.enter_context(_slurm_cluster(settings, cores, memory, logs))
             client = stack.enter_context(distributed.Client(cluster, set_as_default=False))
             waiting = f"Waiting for a SLURM job. If one starts and nothing happens, see its log in {logs}"
-        if not (workers := client.scheduler_info(n_workers=-1)["workers"].values()):
+        slots = len(workload.traits) * len(workload.specs)  # The scheduler queues what its workers have no room for.
+        if not (workers := client.scheduler_info(n_workers=-1)["workers"]):
             print(waiting, flush=True)
-        elif not stated:  # Each of a worker's threads may run a notebook.
-            shares = [(worker["memory_limit"] or math.inf) / worker["nthreads"] for worker in workers]
-            cores = workload.fitting_cores(cores, min(shares))
+        elif not stated:
+            cores = workload.fitting_cores(
+                cores, _least_bytes(client, workers, len(workload.traits) * MOST_SIDE_BY_SIDE)
+            )
 
         def submit(job: Job) -> _Submitted:
             with _cluster_faults():
                 return _Submitted(client.submit(_run, job, code_digest(), pure=False))
 
-        slots = len(workload.traits) * len(workload.specs)  # The scheduler queues what its workers have no room for.
         yield Plan(slots, slots * cores, cores, side_by_side=True, share_kernels=False), submit
+
+
+def _least_bytes(client: distributed.Client, workers: dict[str, dict[str, Any]], most_notebooks: int) -> float:
+    """A node's memory, shared by its workers' threads. Dask's own limit does not bind a worker's kernels."""
+    threads = Counter[str]()
+    for worker in workers.values():
+        threads[worker["host"]] += worker["nthreads"]
+    memory = client.run(machine_bytes, workers=list(workers), on_error="ignore")
+    return min(
+        (size / min(threads[workers[address]["host"]], most_notebooks) for address, size in memory.items()),
+        default=math.inf,
+    )
 
 
 @dataclass(frozen=True)
@@ -94,12 +112,24 @@ def _run(job: Job, code: str) -> None:
         except Exception:  # A passing fault of the network should not cost hours of work.
             return client.status == "running"
 
-    def watch() -> None:
+    def is_ours() -> bool:
+        """A worker that is cut off from the scheduler learns from the disk that another has taken its place."""
+        try:
+            return claim.read_text(encoding="ascii") == token
+        except OSError as error:
+            return not isinstance(error, FileNotFoundError)
+
+    def watch(goes_on: Callable[[], bool]) -> None:
         while not over.wait(1):
-            if not is_wanted():
+            if not goes_on():
                 kernel.kill()
 
-    threading.Thread(target=watch, daemon=True).start()
+    claim, token = job.executed.with_suffix(".claim"), uuid.uuid4().hex
+    is_repeat = claim.exists()
+    claim.write_text(token, encoding="ascii")
+    for goes_on in (is_wanted, is_ours):  # The first may wait for the network.
+        threading.Thread(target=watch, args=(goes_on,), daemon=True).start()
+    time.sleep(HANDOVER_SECONDS * is_repeat)
     try:
         kernel.run(job)
         done.touch()
@@ -108,10 +138,18 @@ def _run(job: Job, code: str) -> None:
 
 
 def _connected(address: str) -> distributed.Client:
+    encrypted = address.startswith("tls://")
+    if dask.config.get("distributed.comm.require-encryption") and not encrypted:
+        raise InputError(f"Dask is set to require encryption, so `cluster.scheduler` must start with tls://: {address}")
+    if encrypted and not dask.config.get("distributed.comm.tls.client.cert"):
+        raise InputError(f"The scheduler at {address} needs certificates. {TLS_SETTINGS}")
     try:
         return distributed.Client(address, set_as_default=False)
-    except (OSError, ValueError, TypeError) as error:
-        raise InputError(f"No Dask scheduler answers at {address} ({error}). Check `cluster.scheduler`.") from None
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        advice = TLS_SETTINGS if encrypted else "One that requires encryption has an address with tls://."
+        raise InputError(
+            f"No Dask scheduler answers at {address} ({error.__cause__ or error}). Check `cluster.scheduler`. {advice}"
+        ) from None
 
 
 @contextmanager

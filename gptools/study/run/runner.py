@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from gptools._util.errors import InputError
 from gptools._util.files import remove, remove_drafts
-from gptools._util.parallel import CORES_VARIABLE
+from gptools._util.parallel import CORES_VARIABLE, machine_cores
 from gptools._util.progress import RELAY_VARIABLE
 from gptools.genotypes.calls import SCRATCH_VARIABLE
 from gptools.study.config import layout
@@ -26,10 +26,11 @@ from gptools.study.run.check import check_stage_files, refuse_results_as_inputs
 from gptools.study.run.estimate import time_notice
 from gptools.study.run.execute import Job, NotebookError
 from gptools.study.run.machines import Machines, Pending, machines
-from gptools.study.run.memory import Workload
+from gptools.study.run.memory import MOST_SIDE_BY_SIDE, Plan, Workload
 from gptools.study.stage import BATCH_VARIABLE
 
 BLAS_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+LONGEST_SILENCE = 60  # Seconds, where the output goes to a log
 DISK_FULL = "The disk is full. Free some space; the next run goes on from here."
 INTERRUPTED = "The run was interrupted; the next one goes on from here."
 
@@ -94,6 +95,8 @@ class _Task:
     job: Job
     method: str
     """The digest of its notebook's cells."""
+    cores: int
+    """Its share when it started."""
     future: Pending
     started: float
 
@@ -106,7 +109,7 @@ class _Run:
         self.names, self.failures = [trait.name for trait in traits], dict[str, str]()
         self.stages = {spec.name for trait in traits for spec in trait.waiting}
         self.tasks: list[_Task] = []
-        self.stopped_by, self.begun = "", False
+        self.stopped_by, self.begun, self.last_said = "", False, time.monotonic()
 
     def all_traits(self, available: Machines) -> None:
         line = "{l_bar}{bar:20}| {n_fmt}/{total_fmt} notebooks [{elapsed}]{postfix}"
@@ -139,7 +142,7 @@ class _Run:
 
     def _start(self, available: Machines) -> None:
         plan, ready = available.plan, list[tuple[_Trait, StageSpec]]()
-        free = plan.cores - sum(int(task.job.environment[CORES_VARIABLE]) for task in self.tasks)
+        free = plan.cores - sum(task.cores for task in self.tasks)
         room = min(free, plan.slots - len(self.tasks))
         for trait in self.unfinished:
             if len(ready) < room:
@@ -188,7 +191,7 @@ class _Run:
         # An edited notebook could change a library's settings, so it gets a kernel of its own.
         shares = available.plan.share_kernels and method == Notebook.read(spec.built_in).method
         environment = dict.fromkeys(BLAS_VARIABLES, "1" if shares else str(cores)) | {
-            CORES_VARIABLE: str(cores),
+            CORES_VARIABLE: str(_threads(available.plan, cores)),
             BATCH_VARIABLE: "1",
             "ARROW_DEFAULT_MEMORY_POOL": "system",  # Arrow's own keeps what it has freed: a gigabyte, at times.
             RELAY_VARIABLE: str(executed.with_suffix(".progress")),
@@ -197,15 +200,20 @@ class _Run:
         parameters = {"study": str(study.path), "trait": trait.name, "overrides": study.overrides}
         folder = results.batch_folder(study, trait.name, spec.name).absolute()
         job = Job(source, executed, folder, parameters, environment, shares)
-        return _Task(trait, spec, job, method, available.submit(job), time.time())
+        return _Task(trait, spec, job, method, cores, available.submit(job), time.time())
 
     def _finished(self) -> list[_Task]:
         """Wait for a task to end, if any is running."""
         while self.tasks and not any(task.future.done() for task in self.tasks):
             if not self.bar.disable:
-                self.bar.set_postfix_str(" | ".join(map(_activity, self.tasks[:8])))
+                self.bar.set_postfix_str(self._activities())
+            elif time.monotonic() - self.last_said > LONGEST_SILENCE:
+                self._say(f"Running. {self._activities()}")
             time.sleep(0.1)
         return [task for task in self.tasks if task.future.done()]
+
+    def _activities(self) -> str:
+        return " | ".join(map(_activity, self.tasks[:8]))
 
     def _collect(self, task: _Task) -> None:
         try:
@@ -249,9 +257,15 @@ class _Run:
     def _say(self, line: str) -> None:
         self.bar.write(line, file=sys.stdout)
         sys.stdout.flush()
+        self.last_said = time.monotonic()
+
+
+def _threads(plan: Plan, share: int) -> int:
+    """More than its share where the run has the whole machine, so that it takes over the cores of those that end."""
+    return min(plan.most_cores, share * MOST_SIDE_BY_SIDE) if plan.cores == machine_cores() else share
 
 
 def _activity(task: _Task) -> str:
     relay = Path(task.job.environment[RELAY_VARIABLE])
     latest = relay.read_text(encoding="utf-8", errors="ignore") if relay.exists() else ""
-    return f"{task.trait.name}: {latest or task.spec.name}"
+    return f"{task.trait.name}: {task.spec.name}{latest and f' ({latest})'}"
