@@ -47,6 +47,10 @@ def dask_workers(workload: Workload) -> Iterator[tuple[Plan, Callable[[Job], _Su
         slots = len(workload.traits) * len(workload.specs)  # The scheduler queues what its workers have no room for.
         if not (workers := client.scheduler_info(n_workers=-1)["workers"]):
             print(waiting, flush=True)
+        elif any(0 < (worker["memory_limit"] or 0) < 1.5 * WORKER_BYTES for worker in workers.values()):
+            raise InputError(
+                "Dask allows a worker too little memory to load gptools. Start it with `--memory-limit 0`."
+            )
         elif not stated:
             cores = workload.fitting_cores(
                 cores, _least_bytes(client, workers, len(workload.traits) * MOST_SIDE_BY_SIDE)
