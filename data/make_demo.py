@@ -1,4 +1,4 @@
-"""Write the simulated demo population beside this script."""
+"""Write a small simulated population beside this script, for the examples in Python and the tests."""
 
 from pathlib import Path
 

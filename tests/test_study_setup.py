@@ -66,7 +66,10 @@ def test_the_example_studies_are_valid(path):
 def test_init_writes_the_demo_with_true_defaults_and_overwrites_nothing(tmp_path):
     assert command("init", tmp_path).exit_code == 0
     study = tmp_path / "study.yaml"
-    assert "Seed colour: multiclass, 300 samples" in command("check", study).output
+    assert "Seed colour: multiclass, 334 samples" in command("check", study).output
+    in_clone = (ROOT / "params/demo.yaml").read_text().replace("../data", "data").replace("output:", "# output:")
+    (tmp_path / "demo.yaml").write_text(in_clone)
+    assert read_parameters(tmp_path / "demo.yaml") == read_parameters(study)
     assert "../study.yaml" in (tmp_path / "notebooks/01_preprocess.ipynb").read_text(encoding="utf-8")
     before = read_parameters(study)
     study.write_text(re.sub(r"(?m)^( *)# (\w+: )", r"\1\2", study.read_text(encoding="utf-8")), encoding="utf-8")

@@ -17,7 +17,17 @@ from gptools.study.inputs.design import proposed_design
 from gptools.study.inputs.hybrids import parent_columns
 
 STUDY_FILE = Path(OWN_STUDY).name
-DEMO_SETTINGS = {"genotypes": "data/demo.vcf.gz", "phenotypes": "data/demo_phenotypes.csv", "groups": "family"}
+DEMO_SETTINGS = {
+    "genotypes": ["data/season_array.vcf.gz", "data/season_panel.csv"],
+    "phenotypes": "data/season_plots.csv",
+    "pedigree": "data/season_pedigree.csv",
+    "traits": ["Yield", "Rust", "Seed colour"],
+    "groups": "family",
+    "environment": ["year", "site"],
+    "blocks": "block",
+    "wanted_class": {"Rust": "resistant", "Seed colour": "amber"},
+    "environments.target_columns": "water",
+}
 
 
 def init_study(
