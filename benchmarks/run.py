@@ -22,6 +22,7 @@ def methods(folder: Path) -> None:
     for line in (
         "reading.py",
         "long_reports.py",
+        "crosses.py speed size",
         "own_kernels.py",
         *(METHOD_SCRIPTS if "GPTOOLS_SHARED" in os.environ else ()),
     ):

@@ -63,14 +63,15 @@ def test_chains_add_up_to_the_correlation_after_selfing(ploidy):
     assert np.abs(added - c / (ploidy - (ploidy - 1) * c)).max() < 0.001
 
 
-@pytest.mark.parametrize("unsure", [np.nan, 0.5])
+@pytest.mark.parametrize("unsure", [np.nan, 0.5, 0.0625])
 def test_an_unsure_call_does_not_make_an_inbred_heterozygous(unsure):
     def variance(call, kind):
         dosages = 2.0 * np.random.default_rng(2).integers(2, size=(5, 16))
         dosages[:, 3] = call, 2, 0, 0, 0
         return crosses.progeny_sd(Genotypes.from_numpy(dosages, markers=MARKERS), EFFECTS, kind).iloc[0, 1] ** 2
 
-    assert variance(unsure, "dh") == pytest.approx(0.75 * variance(0, "dh") + 0.25 * variance(2, "dh"))
+    alt = np.nan_to_num(unsure, nan=0.5) / 2
+    assert variance(unsure, "dh") == pytest.approx((1 - alt) * variance(0, "dh") + alt * variance(2, "dh"))
     assert variance(unsure, "outbred") == 0
 
 

@@ -82,6 +82,10 @@ def test_a_study_and_its_saved_model_give_one_plan(tmp_path):
     assert result.exit_code == 0, result.output
     pd.testing.assert_frame_equal(table(tmp_path / "plan.tsv"), plan, atol=1e-5)
 
+    strict = write_study(
+        tmp_path, traits, genotypes="lines.vcf", groups=None, crosses=rules | {"n_crosses": 1, "inbreeding_rate": 0}
+    )
+    assert "Raise `inbreeding_rate` to 0." in command("check", strict).output
     for listed, message in ("7\n", 'genotypes have "007"'), ("L0005\n", "one parent among the `females`"):
         (tmp_path / "males.txt").write_text(listed)
         result = command("check", study)

@@ -39,8 +39,8 @@ def sum_zygosity(
 ) -> np.ndarray:
     """For each sample, sums over markers of x (ploidy - x), where x is the dosage or, for a NaN, the fill.
 
-    Weighted: at nearly whole calls, and at other fractional ones (both interpolated between the whole dosages); at
-    missing calls; and at all. Unweighted, where there is a call: of the rounded call, and of the marker's mean.
+    Weighted: at nearly whole calls, rounded; what interpolating between whole dosages adds to that; at missing calls;
+    and at all. Unweighted, where there is a call: of the rounded call, and of the marker's mean.
     """
     whole, fractional, missing = np.zeros(calls.shape[1]), np.zeros(calls.shape[1]), np.zeros(calls.shape[1])
     total, seen, expected = np.zeros(calls.shape[1]), np.zeros(calls.shape[1]), np.zeros(calls.shape[1])
@@ -53,8 +53,9 @@ def sum_zygosity(
             nearest = np.rint(x)
             off, spread = abs(x - nearest), weight * x * (ploidy - x)
             between = spread - weight * off * (1 - off) if called else 0.0
-            whole[sample] += between if off <= NEARLY_WHOLE else 0.0
-            fractional[sample] += between if off > NEARLY_WHOLE else 0.0
+            sure = weight * nearest * (ploidy - nearest) if called and off <= NEARLY_WHOLE else 0.0
+            whole[sample] += sure
+            fractional[sample] += between - sure
             missing[sample] += 0.0 if called else spread
             total[sample] += spread
             seen[sample] += nearest * (ploidy - nearest) if called else 0.0

@@ -6,7 +6,7 @@ from itertools import product
 
 import pandas as pd
 
-from gptools import imputation, qc
+from gptools import crosses, imputation, qc
 from gptools._util.errors import InputError, examples
 from gptools._util.numbers import number
 from gptools.genotypes import Genotypes, chromosome_order
@@ -172,6 +172,13 @@ def _filtered(
     return samples, verdict, qc.thin(completed.select(samples=training_lines(samples)), markers, **limits.for_thinning)
 
 
+def _check_diversity(study: Study, trait: str, g: Genotypes, training: pd.Index) -> None:
+    """Whether a crossing plan can keep to the limit on diversity needs no model."""
+    g = g.filled(qc.fill_values(g.select(samples=training), study.parameters.qc.fill))
+    rules, _ = crossing_rules(study.parameters.crosses, g.samples, trait=trait)
+    crosses.Mating.of(crosses.coancestry(g.select(samples=rules.candidates(g.samples))), rules)
+
+
 def _trait(study: Study, trait: str, completed: Genotypes, dropped: pd.Index) -> list[str]:
     phenotypes = trait_phenotypes(study, trait)
     samples, sample_verdict, marker_verdict = _filtered(study, phenotypes.samples, completed, dropped)
@@ -189,6 +196,8 @@ def _trait(study: Study, trait: str, completed: Genotypes, dropped: pd.Index) ->
     if trial.n_plots.max() > 1:
         parts.append(f"{trial.n_plots.sum():,} plots.")
     parts += linking(trial)
+    if study.parameters.crosses.inbreeding_rate is not None and not study.skip_reason(STAGES["crosses"], trait):
+        _check_diversity(study, trait, qc.kept_markers(completed, marker_verdict), training_lines(samples))
     lines = [f"  {trait}: " + " ".join(parts + check_stage_files(study, trait, STAGES.values()))]
     if causes := tallied(sample_verdict.combine_first(phenotypes.verdict)):
         lines.append(f"    Samples left out: {causes}.")
