@@ -147,7 +147,8 @@ def predict(
     ploidy: Ploidy = None,
     trust_coding: TrustCoding = False,
     records: Annotated[Path | None, typer.Option(help="The lines' new records, to show how the model did.")] = None,
-    trait: Annotated[str | None, typer.Option(help="Their column; by default the model's trait.")] = None,
+    secondary: Annotated[Path | None, typer.Option(help="Their records of the model's secondary traits.")] = None,
+    trait: Annotated[str | None, typer.Option(help="The column of --records; by default the model's trait.")] = None,
     environment: Annotated[list[str] | None, typer.Option(help="A column that names trials; may be repeated.")] = None,
     block: Annotated[list[str] | None, typer.Option(help="A column of blocks, or rep,block; may be repeated.")] = None,
     covariate: Annotated[list[str] | None, typer.Option(help="A column to adjust for; may be repeated.")] = None,
@@ -156,10 +157,10 @@ def predict(
     """Score lines with a saved model. An audit of the markers is written beside the table."""
     from gptools.prediction import Predictor
     from gptools.study.output import scoring
-    from gptools.study.output.next_season import against_records
+    from gptools.study.output.next_season import against_records, with_secondary_records
 
     with _plain_errors():
-        if not records and (trait or environment or block or covariate):
+        if not records and (trait or (not secondary and (environment or block or covariate))):
             raise InputError("--trait, --environment, --block and --covariate describe the file of --records. Give it.")
         scoring.check_replaceable(output, with_records=bool(records))
         predictor = Predictor.load(model)
@@ -173,13 +174,16 @@ def predict(
             trust_coding=trust_coding,
         )
         realised, notes = None, list[str]()
+        design = {"environment": environment or (), "blocks": block or (), "covariates": covariate or ()}
+        predictions, on_secondary = with_secondary_records(
+            predictor, predictions, secondary, min_coverage, accept_values, **design
+        )
         if records:
-            design = {"environment": environment or (), "blocks": block or (), "covariates": covariate or ()}
             realised, notes = against_records(predictor, predictions, records, trait, accept_values, **design)
         for path in scoring.write_predictions(predictions, output, realised):
             typer.echo(f"An earlier file, which may hold your edits, is kept as {path}")
         table = predictions.table
-        typer.echo(predictions.harmonised.describe())
+        typer.echo("\n".join([predictions.harmonised.describe(), *on_secondary]))
         far = (
             f", {table['far_from_training'].sum():,} far from the training set" if "far_from_training" in table else ""
         )

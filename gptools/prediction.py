@@ -24,6 +24,7 @@ from gptools.models.base import GenomicModel
 from gptools.models.completion import uncalled_sums
 from gptools.models.linear.gblup import GBLUP
 from gptools.models.linear.single_step import SingleStep
+from gptools.models.linear.target import MultiTraitTarget, OwnRecords
 from gptools.models.storage import load_model, save_model
 from gptools.training import Training
 from gptools.validation import Holdout
@@ -67,6 +68,8 @@ class Predictor:
     """Whether new lines are imputed from the training genotypes, where it holds them."""
     marker_variances: np.ndarray | None = None
     """For a linear model on selected markers: the variance that each gives the predictions."""
+    secondary_of: Mapping[str, list[str]] = field(default_factory=dict)
+    """By secondary trait: digests of the names of the lines whose records the model holds already."""
 
     @classmethod
     def from_fitted(
@@ -122,7 +125,13 @@ class Predictor:
             return predictor
         held_out = held_out[held_out["split"].isin({holdout.split for holdout in holdouts})]
         errors = (held_out["observed"] - held_out["predicted"]).abs().set_axis(held_out["sample"])
-        if predictor.additive:
+        if isinstance(model, MultiTraitTarget) and training.secondary:
+            errors /= held_out["predictive_sd"].to_numpy()
+            lines = {
+                name: sorted(name_digests(training.secondary.traits[name].genotypes.samples)) for name in model.known_
+            }
+            predictor = replace(predictor, secondary_of=lines)
+        elif predictor.additive:
             errors /= pd.concat(parallel_map(_predictive_spread, holdouts))[errors.index]
         # Conformal prediction: of n held-out errors, the one that a new error stays under nine times in ten.
         place = min(len(errors), int(np.ceil(INTERVAL_LEVEL * (len(errors) + 1))))
@@ -138,6 +147,8 @@ class Predictor:
         """The standard deviation of true breeding values among lines like the training ones."""
         if self.single_step:
             return (self.single_step.across_families_ or self.single_step).genetic_sd_
+        if isinstance(self.model, MultiTraitTarget):
+            return float(np.sqrt(self.model.inherited_.covariances_[0][0, 0]))
         assert self.additive and self.reference_kinship is not None
         return float(np.sqrt(self.additive.genetic_variance_ * self.reference_kinship.mean()))
 
@@ -154,6 +165,8 @@ class Predictor:
         model = self.single_step or self.additive
         model = model.across_families_ or model
         table = model.markers_[["chrom", "pos", "ref", "alt"]].assign(effect=model.effects_)
+        if isinstance(self.model, MultiTraitTarget) and not self.single_step:
+            table["effect"] = self.model.inherited_.effects_[:, 0]
         alt_is_good = (table["effect"] > 0) != bool(self.about.get("lower_is_better"))
         favourable = table["alt"].fillna("alt").where(alt_is_good, table["ref"].fillna("ref"))
         return table.assign(favourable_allele=favourable.where(table["effect"] != 0)).reset_index()
@@ -162,16 +175,33 @@ class Predictor:
         extras = {name: value for name, value in vars(self).items() if name not in ("model", "about")}
         save_model(self.model, folder, about=self.about, extras=extras)
 
-    def predict(self, g: Genotypes, *, min_coverage: float = 0.5, trust_coding: bool = False) -> Predictions:
+    def predict(
+        self,
+        g: Genotypes,
+        *,
+        min_coverage: float = 0.5,
+        trust_coding: bool = False,
+        secondary: OwnRecords | None = None,
+    ) -> Predictions:
         """Harmonise `g` with the model's markers and alleles, and score each of its lines.
 
         Markers without alleles are checked by their frequencies, and all against their neighbours, unless you
-        `trust_coding`. What the lines lack is imputed: `Predictions.harmonised` has the result.
+        `trust_coding`. What the lines lack is imputed: `Predictions.harmonised` has the result. `secondary` holds
+        their own records of the traits in `secondary_of`.
         """
+        harmonised = self.model.harmonised(g, min_coverage=min_coverage, trust_coding=trust_coding, extras=vars(self))
+        return self.predict_harmonised(harmonised, min_coverage, secondary)
+
+    def predict_harmonised(
+        self, harmonised: Harmonised, min_coverage: float, secondary: OwnRecords | None
+    ) -> Predictions:
+        """`predict`, for genotypes that it has harmonised before."""
         model = self.model
-        harmonised = model.harmonised(g, min_coverage=min_coverage, trust_coding=trust_coding, extras=vars(self))
         g = harmonised.genotypes.filled(model.fill_)
         table = pd.DataFrame({"prediction": model.predict(g)}, g.samples)
+        if joint := isinstance(model, MultiTraitTarget):
+            assessed = self._assessed(g, secondary or {})
+            table["prediction"] = assessed["prediction"]
         called = pd.Series(calls_by_sample(observed(g) if model.backups_ is None else g) / len(g.markers), g.samples)
         usable = called >= min(FEWEST_CALLED, harmonised.coverage / 2)
         usable |= is_imputed(g) & (called > 0) & (model.backups_ is None) & (recovered_shares(g) >= min_coverage)
@@ -183,6 +213,8 @@ class Predictor:
         if merit is not None:
             table["rank"] = merit[usable].rank(method="min", ascending=False).astype("Int64")
         table = table.join(self._trust(g, table["prediction"]))
+        if joint:
+            table = table.assign(**assessed)
         return Predictions(table.where(usable, axis=0).assign(called=called).reset_index(), harmonised)
 
     def realised(self, predictions: Predictions, y: pd.Series, covariates: pd.DataFrame | None = None) -> Realised:
@@ -214,6 +246,20 @@ class Predictor:
             used = ~predictions.harmonised.audit["action"].isin(IMPUTED).to_numpy()
             known |= has_near_duplicate(g[:, used], observed(reference)[:, used])
         return realised(predictions.table, y, g.samples[known], covariates)
+
+    def _assessed(self, g: Genotypes, secondary: OwnRecords) -> pd.DataFrame:
+        """The columns that a model of several traits gives in place of `additive`. No record counts twice."""
+        assert isinstance(self.model, MultiTraitTarget)
+        unseen = {
+            name: (values[~np.isin(name_digests(values.index), self.secondary_of.get(name, [""]))], covariates)
+            for name, (values, covariates) in secondary.items()
+        }
+        lines = self.model.assess(g, unseen, recovered_shares(g))
+        spread = lines.pop("predictive_sd")
+        if self.interval is not None:
+            lines["low"], lines["high"] = (lines["prediction"] + sign * self.interval * spread for sign in (-1, 1))
+        left_out = ["breeding_value", "pev", "reliability"] if self.single_step else []
+        return lines.drop(columns=left_out if secondary else [*left_out, "own_records"])
 
     def _trust(self, g: Genotypes, prediction: pd.Series) -> pd.DataFrame:
         """Those of low, high, breeding_value, reliability, far_from_training and pev that this model can give."""

@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, wraps
 from weakref import WeakKeyDictionary
@@ -41,6 +41,8 @@ class Training:
     """Whether the groups may have effects of their own. Only a kinship from all markers can tell."""
     relatives: Relatives | None = None
     """What a model with a pedigree may learn from besides."""
+    secondary: Secondary | None = None
+    """And a model of several traits."""
 
     @classmethod
     def of(
@@ -166,6 +168,7 @@ class Training:
             groups=None if self.groups is None else self.groups[rows],
             error_variance=None if self.error_variance is None else self.error_variance[rows],
             relatives=self.relatives and self.relatives.of_part(self, rows),
+            secondary=self.secondary and self.secondary.of_part(self, rows),
         )
 
     @cached_property
@@ -219,6 +222,31 @@ class Relatives:
             groups = pd.Series(self.records.groups, names)
             held |= groups.isin(groups[held & names.isin(own)]) & ~groups.isin(groups[names.isin(own[rows])])
         return replace(self, records=self.records.take(~np.asarray(held)))
+
+
+@dataclass(frozen=True, eq=False)
+class Secondary:
+    """Other traits of a training set's samples, and of genotyped lines that lack its `target` trait."""
+
+    target: str
+    genotypes: Genotypes
+    """Of all those lines, pooled."""
+    traits: dict[str, Training]
+    known: tuple[str, ...] = ()
+    """The traits that candidates will have, and that held-out lines may therefore be predicted from."""
+    test: Collection[str] = ()
+    """Those of them that lack the target teach only the model of all samples."""
+
+    def of_part(self, whole: Training, rows: np.ndarray) -> Secondary:
+        """Without the samples that `rows` leaves out, and without the other lines of the groups that it leaves out."""
+        own, traits = whole.genotypes.samples, {}
+        groups = set() if whole.groups is None else set(whole.groups).difference(whole.groups[rows])
+        for name, trait in self.traits.items():
+            lines = trait.genotypes.samples
+            held = lines.isin(self.test) | (trait.groups is not None and pd.Index(trait.groups).isin(groups))
+            if (kept := np.where(lines.isin(own), lines.isin(own[rows]), ~held)).any():
+                traits[name] = trait.take(kept)
+        return replace(self, traits=traits)
 
 
 def encode_covariates(covariates: pd.DataFrame) -> pd.DataFrame:

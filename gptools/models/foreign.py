@@ -7,6 +7,8 @@ from sklearn.utils.validation import has_fit_parameter
 from gptools._util.errors import InputError
 from gptools.genotypes import Genotypes
 from gptools.models.base import GenomicClassifier, GenomicModel, GenomicRegressor
+from gptools.models.linear.several import MultiTrait
+from gptools.models.linear.target import MultiTraitTarget
 from gptools.models.trees.boosting import XGBoost, XGBoostClassifier, is_xgboost
 from gptools.training import Training
 
@@ -39,11 +41,13 @@ class ForeignClassifier(GenomicClassifier, _Foreign):
 
 
 def genomic_copy(model: BaseEstimator) -> GenomicModel:
-    """An unfitted copy that takes a `Training`. A bare XGBoost estimator or search becomes an `XGBoost`."""
+    """An unfitted copy that takes a `Training` and predicts its trait. A bare XGBoost one becomes an `XGBoost`."""
     if isinstance(model, type) or not hasattr(model, "get_params"):
         raise InputError(
             f"{model!r:.60} is not an estimator. Write SVR(), not SVR, and a Keras function as Network(cnn)."
         )
+    if isinstance(model, MultiTrait):
+        return MultiTraitTarget(model.order)
     if isinstance(model, GenomicModel):
         return clone(model)
     if is_xgboost(model):

@@ -33,6 +33,7 @@ from gptools.models.linear.bayes import BayesianRegression
 from gptools.models.linear.gblup import GBLUP, RRBLUP
 from gptools.models.linear.several import MultiTrait
 from gptools.models.linear.single_step import SingleStep
+from gptools.models.linear.target import MultiTraitTarget
 from gptools.models.networks import Network, NetworkClassifier
 from gptools.models.trees.boosting import XGBoost, XGBoostClassifier
 from gptools.models.trees.forest import RandomForest, RandomForestClassifier
@@ -63,6 +64,7 @@ KINDS: dict[str, type[GenomicModel]] = {
 }
 SAVABLE: dict[str, type[GenomicModel]] = KINDS | {
     "MultiTrait": MultiTrait,
+    "MultiTraitTarget": MultiTraitTarget,
     "SingleStep": SingleStep,
 }  # The only classes that a saved model may name
 

@@ -9,11 +9,13 @@ from gptools.plots.fitting import learning_curves, search_progress, selection_pa
 from gptools.plots.genome import manhattan, markers_per_chromosome, qq, top_gains
 from gptools.plots.tables import accuracy_table, exclusions, first_rows, papers_table
 from gptools.plots.tracks import genome_tracks
+from gptools.plots.traits import correlation_table
 
 __all__ = [
     "accuracy_grid",
     "accuracy_intervals",
     "accuracy_table",
+    "correlation_table",
     "crossing_plan",
     "environment_abilities",
     "exclusions",

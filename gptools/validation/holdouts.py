@@ -14,7 +14,8 @@ from gptools.kinship import pooled
 from gptools.mixed.additive import adjusted, covariate_effects, without_family_effects
 from gptools.models.base import GenomicModel
 from gptools.models.foreign import genomic_copy
-from gptools.training import Relatives, Training
+from gptools.models.linear.target import MultiTraitTarget
+from gptools.training import Relatives, Secondary, Training
 
 FEWEST_TRAINING, FEWEST_TEST = 20, 5
 
@@ -55,6 +56,7 @@ class Dataset:
     """The name that the groups have among the covariates, if they are one."""
     ungenotyped: Ungenotyped | None = None
     """None without a pedigree."""
+    secondary: Secondary | None = None
 
     def __post_init__(self) -> None:
         check_usable(self.samples)
@@ -104,7 +106,8 @@ class Dataset:
         units = self.samples["unit"].rename(self.groups_column)
         y = self.samples["phenotype"]
         training = Training.of(self.genotypes, y, groups=units, error_variance=self.error_variance, **self.adjustments)
-        return replace(training, relatives=self._relatives(self.ungenotyped)) if self.ungenotyped else training
+        relatives = self._relatives(self.ungenotyped) if self.ungenotyped else None
+        return replace(training, relatives=relatives, secondary=self.secondary)
 
     def _relatives(self, others: Ungenotyped) -> Relatives:
         lines = pd.concat([self.samples, others.samples])
@@ -164,6 +167,10 @@ class Holdout:
     ) -> pd.DataFrame:
         """A fitted model's rows for `metrics.score`."""
         n_markers = min(len(model.markers_), getattr(model, "max_markers", None) or len(model.markers_))
+        if isinstance(model, MultiTraitTarget):
+            lines = model.assess_held_out(self.held_out)
+            rows = self._rows(lines["prediction"], name, marker_set, n_markers, classes=False)
+            return rows.assign(score_kind=score_kind, predictive_sd=rows["sample"].map(lines["predictive_sd"]))
         predicted = model.predict(self.held_out.genotypes)
         return self._rows(predicted, name, marker_set, n_markers, is_classifier(model)).assign(score_kind=score_kind)
 

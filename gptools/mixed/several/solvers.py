@@ -15,11 +15,13 @@ from scipy.linalg import eigh
 from scipy.linalg.lapack import dpotrf, dpotri
 from scipy.sparse.linalg import LinearOperator, cg
 
+from gptools._util.parallel import parallel_map
+
 type Loadings = list[np.ndarray] | None
 """If they are known, the factors that leave G and R diagonal."""
 
 MOST_EQUATIONS = 4000  # The largest dense matrix that is inverted at each step for an exact likelihood
-LOW_RANK_EQUATIONS = 3000
+LOW_RANK_EQUATIONS = 2500
 MOST_DECOMPOSED = 6000  # Lines whose relationship is decomposed whole
 
 
@@ -228,7 +230,7 @@ class LowRank(Solver):
 
     def __init__(self, relationship: np.ndarray, weight: np.ndarray, rank: int | None = None) -> None:
         n = len(relationship)
-        rank = min(rank or LOW_RANK_EQUATIONS // len(weight), n - 1)
+        rank = min(rank or LOW_RANK_EQUATIONS // max(len(weight), 5), n - 1)
         self.relationship, self.spread, self.recorded = relationship, _spread(weight), weight > 0
         self.values, self.vectors = _leading_eigenvectors(relationship, rank)
         self.rest = float(np.clip((np.trace(relationship) - self.values.sum()) / (n - rank), 1e-9, None))
@@ -247,8 +249,11 @@ class LowRank(Solver):
         root = axes * sd
         weights, pairs = root.T @ precision @ root, list(combinations_with_replacement(range(t), 2))
         matrix = np.eye(t * rank).reshape(t, rank, t, rank)
-        for a, b in pairs:
-            matrix[a, :, b] += (factor.T * weights[:, a, b]) @ factor
+
+        def add_block(pair: tuple[int, int]) -> None:
+            matrix[pair[0], :, pair[1]] += (factor.T * weights[:, *pair].copy()) @ factor
+
+        list(parallel_map(add_block, pairs))
         inverse, log_det = _inverted(matrix.reshape(t * rank, -1))
 
         def by_line(cells: np.ndarray) -> np.ndarray:
@@ -262,8 +267,13 @@ class LowRank(Solver):
             return solved - by_line(_times(root @ effects, factor.T))
 
         blocks, errors = inverse.reshape(t, rank, t, rank), np.empty_like(precision)
-        for a, b in pairs:
-            errors[:, a, b] = errors[:, b, a] = np.vecdot(factor @ blocks[a, :, b], factor)
+        single = factor.astype(np.float32)  # These errors steer the steps, and are no part of the likelihood.
+
+        def add_errors(pair: tuple[int, int]) -> None:
+            a, b = pair
+            errors[:, a, b] = errors[:, b, a] = np.vecdot(single @ blocks[a, :, b].astype(np.float32), single)
+
+        list(parallel_map(add_errors, pairs))
         left = precision - precision @ (root @ errors @ root.T) @ precision
         leading = (axes / sd) @ (rank * np.eye(t) - np.einsum("aibi->ab", blocks)) @ (axes / sd).T
         log_det += np.linalg.slogdet(own)[1].sum()

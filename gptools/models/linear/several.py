@@ -1,7 +1,7 @@
 """GBLUP of several traits, or of one trait in several environments."""
 
-from collections.abc import Callable
-from typing import Self
+from collections.abc import Callable, Mapping
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -112,12 +112,12 @@ class MultiTrait(GenomicRegressor):
         lines = Training.of(g, pd.Series(0.0, table.index).where(recorded), covariates=covariates)
         samples = lines.genotypes.samples
         errors = 0 * weight if error_variance is None else _by_cell(named(error_variance), table, "error variances")
-        self.remember_markers(lines.genotypes)
-        y, weight, errors = (cells.loc[samples].to_numpy() for cells in (table, weight, errors))
-        with serial_blas():
-            expected = pd.DataFrame(
-                self.fit_cells(lines, list(table.columns), y, weight, errors), samples, table.columns
-            )
+        cells = [values.loc[samples].to_numpy() for values in (table, weight, errors)]
+        if len(empty := table.columns[~cells[1].any(axis=0)]):
+            raise InputError(f"No genotyped sample has a record in {examples(empty)}. Leave such columns out.")
+        covariate_parts = [lines.take(rows).in_basis(lines.covariates) for rows in cells[1].T > 0]
+        fixed = [np.column_stack([np.ones(len(samples)), part]) for part in covariate_parts]
+        expected = pd.DataFrame(self._fit_cells(lines.genotypes, list(table), fixed, *cells), samples, table.columns)
         others = g.samples[g.samples.isin(table.index[~recorded])]
         if len(others):
             expected = pd.concat(
@@ -128,22 +128,36 @@ class MultiTrait(GenomicRegressor):
         self.completed_ = table.where(table.notna(), expected.reindex(table.index)).set_axis(given.index)
         return self
 
-    def fit_cells(
-        self, lines: Training, columns: list, y: np.ndarray, weight: np.ndarray, error_variance: np.ndarray
+    def fit_traits(self, g: Genotypes, traits: Mapping[Any, Training]) -> Self:
+        """Learn from a training set for each column. `g` holds the samples of them all, imputed."""
+        cells, fixed = np.zeros((3, len(g), len(traits))), []
+        for column, trait in enumerate(traits.values()):
+            rows = g.samples.get_indexer(trait.genotypes.samples)
+            errors = 0 * trait.y if trait.error_variance is None else trait.error_variance
+            cells[:, rows, column] = trait.y, trait.weight, errors
+            fixed.append(np.zeros((len(g), trait.fixed.shape[1])))
+            fixed[-1][rows] = trait.fixed
+        self._fit_cells(g, list(traits), fixed, *cells)
+        return self
+
+    @serial_blas()
+    def _fit_cells(
+        self,
+        g: Genotypes,
+        columns: list,
+        fixed: list[np.ndarray],
+        y: np.ndarray,
+        weight: np.ndarray,
+        errors: np.ndarray,
     ) -> np.ndarray:
-        """Fit arrays of samples x columns, with the genotypes and covariates of `lines`. Gives expected cells."""
-        g, recorded = lines.genotypes, weight > 0
+        """Fit arrays of samples x columns, whose empty cells have the weight 0. Gives each cell's expectation."""
         if len(g) > MOST_SAMPLES:
             raise InputError(f"MultiTrait takes at most {MOST_SAMPLES:,} samples, not {len(g):,}. Train it on fewer.")
-        if len(empty := np.compress(~recorded.any(axis=0), columns)):
-            raise InputError(f"No genotyped sample has a record in {examples(empty)}. Leave such columns out.")
-        weight = _mean_one(weight)
-        fixed = [np.column_stack([np.ones(len(g)), lines.take(rows).in_basis(lines.covariates)]) for rows in recorded.T]
-        floor = (weight * error_variance).sum(axis=0) / recorded.sum(axis=0)
-        fit = fit_columns(
-            lines.kinship, y, fixed, weight, floor, None if self.order is None else order_pair(self.order)
-        )
+        weight, orders = _mean_one(weight), None if self.order is None else order_pair(self.order)
+        floor = (weight * errors).sum(axis=0) / np.count_nonzero(weight, axis=0)
+        fit = fit_columns(kinship(g), y, fixed, weight, floor, orders)
 
+        self.remember_markers(g)
         self.columns_, self.reference_, self.weight_, self.fixed_ = columns, g, weight, fixed
         self.covariances_, self.diagonal_ = np.array([fit.genetic, fit.residual]), fit.table.diagonal
         self.effects_ = g.marker_sums(fit.coefficients) / kinship_scale(g)
@@ -158,8 +172,7 @@ class MultiTrait(GenomicRegressor):
         return fit.expected
 
     def _fit(self, training: Training) -> None:
-        errors = 0 * training.y if training.error_variance is None else training.error_variance
-        self.fit_cells(training, [0], training.y[:, None], training.weight[:, None], errors[:, None])
+        self.fit_traits(training.genotypes, {0: training})
 
     def _predict(self, g: Genotypes) -> np.ndarray:
         return self.mean_ + g.sample_sums(self.effects_) - self.reference_.means @ self.effects_

@@ -110,6 +110,23 @@ class Compare(Section):
     search_iterations: int = setting(20, "Candidates in XGBoost's search; 0 for no search.", ge=0)
     search_folds: int = setting(3, "Inner folds of that search.", ge=2)
     keep_best_fold: bool = setting(False, "Also score each model's best fold on the test set, as Gill et al. do.")
+    secondary_traits: dict[str, Several[str]] = setting(
+        {}, "By trait: other traits that may help to predict it. MultiTrait then joins its models."
+    )
+    candidates_have: Several[str] = setting([], "Those of them that the lines to be predicted will have records of.")
+
+    @property
+    def helping_traits(self) -> list[str]:
+        """The secondary traits of all targets."""
+        return list(dict.fromkeys(chain.from_iterable(self.secondary_traits.values())))
+
+    @model_validator(mode="after")
+    def _secondary_to_another(self) -> Self:
+        if own := [trait for trait, names in self.secondary_traits.items() if trait in names]:
+            raise ValueError(f'"{own[0]}" cannot be its own secondary trait')
+        if unnamed := [name for name in self.candidates_have if name not in self.helping_traits]:
+            raise ValueError(f'"{unnamed[0]}" is in `compare.candidates_have`, but not in `compare.secondary_traits`')
+        return self
 
 
 class Regions(Section):

@@ -39,7 +39,7 @@ class Records:
         for trait in p.environment_columns:
             self._join_columns(trait, table, facts)
         needed = [*p.design_columns, *p.index, *p.index_traits, *p.panel.traits]
-        for name in [*needed, *p.lower_is_better, *p.wanted_class]:
+        for name in [*needed, *p.lower_is_better, *p.wanted_class, *p.compare.secondary_traits]:
             named(p.phenotypes.name, [*table.columns, *facts["faults"]], name, facts["hint"])
         if faulty := [name for name in needed if name in facts["faults"]]:
             raise InputError(facts["faults"][faulty[0]])

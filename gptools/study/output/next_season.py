@@ -12,6 +12,7 @@ from gptools import io, trials
 from gptools._util.errors import InputError, examples
 from gptools.io.design import trial_columns
 from gptools.io.layouts import named
+from gptools.models.linear.target import FEWEST_CONTRASTS
 from gptools.prediction import Predictions, Predictor
 from gptools.training import encode_covariates
 from gptools.validation.realised import Realised
@@ -29,10 +30,63 @@ def against_records(
     covariates: Sequence[str] = (),
 ) -> tuple[Realised, list[str]]:
     """The scores, and sentences on how the records were read. What is not given is as in the model's study."""
-    about, samples = predictor.about, pd.Index(predictions.table["sample"])
-    design = dict(about.get("design") or {})
-    if not (trait := trait or about.get("trait")):
+    if not (trait := trait or predictor.about.get("trait")):
         raise InputError(f"This model does not know its trait. Name the column of {path.name} with `--trait`.")
+    samples, design = pd.Index(predictions.table["sample"]), (environment, blocks, covariates)
+    observed, described, notes = _adjusted_records(predictor, samples, path, trait, accept_values, *design)
+    return predictor.realised(predictions, observed, described), notes
+
+
+def with_secondary_records(
+    predictor: Predictor,
+    predictions: Predictions,
+    path: Path | None,
+    min_coverage: float,
+    accept_values: bool,
+    **design: Sequence[str],
+) -> tuple[Predictions, list[str]]:
+    """The same lines, predicted from their own records of the model's secondary traits too, and sentences on that."""
+    known = list(predictor.secondary_of)
+    if not path:
+        advice = f"The model was scored on lines with records of {examples(known)}. These are predicted from their "
+        return predictions, [advice + "markers alone, and so less well. Give such records with `--secondary`."] * bool(
+            known
+        )
+    if not known:
+        raise InputError(
+            "This model takes no secondary records. For that, its study must name them in `compare.secondary_traits` "
+            "and `compare.candidates_have`, and must have recommended MultiTrait."
+        )
+    g, records, notes = predictions.harmonised.genotypes, {}, list[str]()
+    found = io.read_records(path, samples=g.samples, on_error="collect")
+    if not (present := [name for name in known if name in [*found.columns, *found.attrs["faults"]]]):
+        raise InputError(f"{path.name} has no column {examples(known)}. It has {examples(found.columns, most=8)}.")
+    for name in present:
+        values, described, said = _adjusted_records(predictor, g.samples, path, name, accept_values, **design)
+        records[name], notes = (values, described), notes + said
+    predictions = predictor.predict_harmonised(predictions.harmonised, min_coverage, records)
+    return predictions, list(dict.fromkeys([*notes, describe_own_records(predictions)]))
+
+
+def describe_own_records(predictions: Predictions) -> str:
+    used, count = int((predictions.table["own_records"] > 0).sum()), len(predictions.table)
+    said = f"Secondary records were used for {used:,} of {count:,} lines."
+    why = f" They count for lines that the model does not hold already, if at least {FEWEST_CONTRASTS + 1} have them."
+    return said + why * (used < count)
+
+
+def _adjusted_records(
+    predictor: Predictor,
+    samples: pd.Index,
+    path: Path,
+    trait: str,
+    accept_values: bool,
+    environment: Sequence[str],
+    blocks: Sequence[str],
+    covariates: Sequence[str],
+) -> tuple[pd.Series, pd.DataFrame | None, list[str]]:
+    """Each line's value of the trait, its covariates, and sentences on how the records were read."""
+    design = dict(predictor.about.get("design") or {})
     found = io.read_records(path, samples=samples, on_error="collect")
     present = [*found.columns, *found.attrs["faults"]]
     trait = named(path.name, present, trait, " `--trait` names the column.")
@@ -67,7 +121,7 @@ def against_records(
     notes.append(io.match_samples(samples, records.index.unique()).describe())
     if classes:
         observed = _as_the_models_classes(trials.most_frequent(records[trait]), predictor.model.classes_, path)
-        return predictor.realised(predictions, observed), notes
+        return observed, None, notes
     means = trials.adjust_means(records, trait, environment=places or None, blocks=factors)
     if labels or adjusted_for:
         notes.append(
@@ -78,7 +132,7 @@ def against_records(
     if lacking := [name for name in design.get("covariates", []) if name not in present and not covariates]:
         notes.append(f"The study was adjusted for {examples(lacking)}, which these records lack.")
     described = encode_covariates(records[adjusted_for].dropna()).groupby(level=0).mean() if adjusted_for else None
-    return predictor.realised(predictions, means.means, described), notes + means.disconnected
+    return means.means, described, notes + means.disconnected
 
 
 def _as_the_models_classes(observed: pd.Series, classes: Sequence[object], path: Path) -> pd.Series:

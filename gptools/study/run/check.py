@@ -17,6 +17,7 @@ from gptools.study.inputs.imputed import NO_FAULTS, is_large, once_for_all_trait
 from gptools.study.inputs.markers import imported_gwas, listed_markers, study_genes
 from gptools.study.inputs.parents import crossing_rules
 from gptools.study.inputs.phenotypes import training_lines, trait_phenotypes
+from gptools.study.inputs.secondary import secondary_phenotypes
 from gptools.study.inputs.study import Study
 from gptools.study.output.findings import Findings
 from gptools.study.output.findings.data import linking, study_doubts, trait_doubts
@@ -54,6 +55,8 @@ def check_stage_files(study: Study, trait: str, specs: Iterable[StageSpec]) -> l
         notes.append(imported_gwas(study, trait, markers)[1])
     if "select" in names and p.select.preset:
         notes.append(f"{len(listed_markers(p.select.preset, trait, study, markers.index))} preset markers.")
+    if "compare" in names and (secondary := secondary_phenotypes(study, trait)):
+        notes += [f'Secondary trait "{name}": {len(one.samples):,} samples.' for name, one in secondary.items()]
     if "regions" in names and p.regions.genes:
         notes.append(f"{len(study_genes(study)):,} genes.")
     if "environments" in names and (targets := named_targets(study.records, trait, study.genotypes.samples)):
@@ -88,7 +91,7 @@ def describe_study(study: Study, faults: list[str]) -> Iterator[str]:
         yield f'  Covariate "{name}": ' + ("a number" if numeric else f"a factor of {records[name].nunique()} levels")
     if p.trial_columns:
         yield f"  Environments are named in {examples(p.trial_columns)}"
-    used = {*study.records.traits, *p.index_traits, *p.design_columns}
+    used = {*study.records.traits, *p.index_traits, *p.compare.helping_traits, *p.design_columns}
     if unused := [name for name in study.records.columns if name not in used]:
         yield f"  Columns not used: {examples(unused, most=8)}"
 

@@ -9,6 +9,7 @@ import psutil
 from gptools._util.cached import cached
 from gptools._util.errors import InputError
 from gptools.io import read_names
+from gptools.mixed.several.solvers import MOST_EQUATIONS
 from gptools.mixed.spectrum import MOST_CALLS
 from gptools.models.linear.single_step import MOST_WITH_CANDIDATES
 from gptools.study.config.stages import StageSpec, for_trait, with_needs
@@ -131,6 +132,10 @@ def _parts(study: Study, n: int, stage: str, cores: int) -> dict[str, float]:
             else "Leave rkhs, bayes and ensemble out of `compare.models`"
         )
         parts[advice] = squares * square + chains
+    if stage in ("compare", "regions") and p.compare.secondary_traits:  # Lines with only those take part too.
+        lines, columns = len(study.samples.split), 1 + max(map(len, p.compare.secondary_traits.values()))
+        each = 32 * (lines**2 + min(lines * columns, MOST_EQUATIONS) ** 2)
+        parts["Leave out `compare.secondary_traits`"] = (fits if stage == "compare" else 1) * each
     if stage == "hybrids" and study.hybrids:
         parts["Study fewer hybrids"] = cores * 64 * n**2
         candidates = 16 * len(study.lines) ** 2 + CANDIDATE_BYTES * study.hybrids.most_candidates

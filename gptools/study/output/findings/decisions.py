@@ -5,6 +5,7 @@ import pandas as pd
 from gptools._util.errors import examples
 from gptools._util.numbers import number
 from gptools.metrics import ALL_HELD_OUT
+from gptools.models.linear.target import MultiTraitTarget
 from gptools.panel.design import SUPPLY_ALLELES
 from gptools.prediction import Predictor
 from gptools.study.output.findings import DO_NOT_SELECT, Findings, Verdict
@@ -122,7 +123,7 @@ def of_predictions(
 
 def reliability_doubts(new: pd.DataFrame, predictor: Predictor, metrics: pd.DataFrame) -> list[str]:
     """A reliability is the model's own belief. Held-out lines measure it, as r² over the heritability."""
-    if not predictor.additive or not new["reliability"].count():
+    if not predictor.additive or isinstance(predictor.model, MultiTraitTarget) or not new["reliability"].count():
         return []
     name, model = ("SingleStep", predictor.single_step) if predictor.single_step else ("GBLUP", predictor.additive)
     genetic = predictor.genetic_sd**2
