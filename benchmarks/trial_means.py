@@ -11,6 +11,7 @@ from gptools.models import GBLUP
 from gptools.trials import adjust_means
 
 ERROR_SD = 0.75  # Of a plot; the lines have 1.
+CARRIED_OVER = [("random lines, and the first year's best", count) for count in (20, 50)]
 
 
 def lines(seed, n=300):
@@ -32,20 +33,22 @@ def second_cohort(kind, truth, family, rng):
     return key > key.median()
 
 
-def cohorts(repeats=40):
+def cohorts(repeats=60):
     """Two years of 150 lines, with one plot each, that share only some checks."""
     populations, rows = [lines(seed) for seed in range(repeats)], []
     kinds = ["random lines", "other families", "better families", "better lines", "unmarked gain"]
-    for kind, n_checks in [*((kind, 2) for kind in kinds), ("better lines", 20), ("unmarked gain", 20)]:
+    for kind, n_checks in [*((kind, 2) for kind in kinds), ("better lines", 20), ("unmarked gain", 20), *CARRIED_OVER]:
         found = []
         for seed, (g, truth, family) in enumerate(populations):
             rng = np.random.default_rng([seed, 1])
             later = second_cohort(kind, truth, family, rng)
             truth = truth + (kind == "unmarked gain") * later
             checks = truth.index.isin(rng.choice(truth.index, n_checks, replace=False))
+            years = [truth + rng.normal(0, ERROR_SD, len(truth)) for _ in range(2)]
+            if (kind, n_checks) in CARRIED_OVER:
+                checks = truth.index.isin(years[0][~later].nlargest(n_checks).index)
             test = truth.index[~checks][rng.random((~checks).sum()) < 0.2]
-            plots = pd.concat(truth[(later == year) | checks].to_frame("y").assign(year=year) for year in (0, 1))
-            plots["clean"] = plots["y"] + rng.normal(0, ERROR_SD, len(plots))
+            plots = pd.concat(years[n][(later == n) | checks].to_frame("clean").assign(year=n) for n in (0, 1))
             plots["y"] = plots["clean"] + 5 * plots["year"]
             row = {"true": truth[later].mean() - truth[~later].mean()}
             for name, genotypes in ("checks", None), ("kinship", g):

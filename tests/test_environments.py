@@ -87,7 +87,9 @@ def test_stability_is_finlay_and_wilkinsons_regression():
     found = environments.stability(predicted, lower_is_better=True)
     assert found.index[-1] == "z" and found.loc["x", ["best_rank", "worst_rank"]].tolist() == [1, 2]
     assert_allclose(found["slope"][list("xyz")], [4 / 3, 2 / 3, 1])
-    assert_allclose(found["interaction_sd"][list("xyz")], np.sqrt([2 / 3, 2 / 3, 0]), atol=1e-12)
+    assert found["interaction_sd"].idxmin() == "z"
+    rescaled = pd.DataFrame(np.outer([1.0, 2, 7], [1, 5, 20]) + np.arange(3))
+    assert_allclose(environments.stability(rescaled)["interaction_sd"], 0, atol=1e-12)
     assert environments.stability(predicted - predicted.mean())["slope"].isna().all()
 
 

@@ -146,6 +146,20 @@ def test_most_of_a_gain_from_selection_survives(lines, n_checks, share):
     assert any("Only the kinship links" in sentence for sentence in result.disconnected) == (n_checks == 0)
 
 
+def test_carrying_over_the_best_lines_gives_no_false_gain(lines):
+    truth, rng = lines.trait.genetic_value, np.random.default_rng(4)
+    later = pd.Series(np.arange(len(truth)) % 2 == 1, truth.index)
+    errors = []
+    for _ in range(6):
+        first, second = (truth + rng.normal(size=len(truth)) for _ in range(2))
+        again = later | truth.index.isin(first[~later].nlargest(16).index)
+        plots = pd.concat([first[~later].to_frame("y").assign(year=0), second[again].to_frame("y").assign(year=1)])
+        fits = (adjust_means(plots, "y", environment="year", genotypes=g) for g in (None, lines.g))
+        errors.append([gain(fit.means - truth, later) for fit in fits])
+    alone, linked = np.mean(errors, axis=0)
+    assert alone > 0.6 and abs(linked) < 0.35
+
+
 def test_a_gain_that_only_the_checks_show_survives(lines):
     later = pd.Series(np.arange(len(lines.y)) % 2 == 1, lines.y.index)
     truth = lines.trait.genetic_value + 2 * later

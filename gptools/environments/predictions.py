@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 import pandas as pd
 
 from gptools.models import RRBLUP, MultiTrait
@@ -33,13 +34,15 @@ def stability(predicted: pd.DataFrame, *, lower_is_better: bool = False) -> pd.D
     -------
     pandas.DataFrame
         By line, the best first: its `mean` and `rank`; its `best_rank` and `worst_rank` in any environment;
-        `interaction_sd`, the root mean square of its interactions (Wricke's ecovalence, in the trait's unit); and the
-        `slope` on the environments' means (Finlay and Wilkinson 1963), which is above 1 for a line that gains more
-        than others from a better environment. The slope needs three environments whose means differ.
+        `interaction_sd`, the root mean square of those interactions that change ranks, and do not just follow each
+        environment's spread (after Smith and Cullis 2018); and the `slope` on the environments' means (Finlay and
+        Wilkinson 1963), which is above 1 for a line that gains more than others from a better environment. The slope
+        needs three environments whose means differ.
     """
     levels = predicted.mean() - predicted.mean(axis=None)
     mean = predicted.mean(axis=1)
-    interactions = predicted.sub(mean, axis=0) - levels
+    leads, spreads = predicted - predicted.mean(), predicted.std().to_numpy()
+    interactions = leads - np.outer(leads @ spreads, spreads) / (spreads @ spreads or 1)
     ranks = predicted.rank(method="min", ascending=lower_is_better).astype(int)
     has_slope = len(levels) > 2 and levels.std() > predicted.std().mean() / 2
     table = pd.DataFrame(
@@ -49,7 +52,7 @@ def stability(predicted: pd.DataFrame, *, lower_is_better: bool = False) -> pd.D
             "best_rank": ranks.min(axis=1),
             "worst_rank": ranks.max(axis=1),
             "interaction_sd": (interactions**2).mean(axis=1) ** 0.5,
-            "slope": 1 + interactions @ levels / (levels @ levels) if has_slope else float("nan"),
+            "slope": 1 + leads @ levels / (levels @ levels) if has_slope else float("nan"),
         }
     )
     return table.sort_values("rank", kind="stable")

@@ -80,7 +80,6 @@ def genetic_correlations(correlation: pd.DataFrame) -> list[Axes]:
             fmt=".2f",
             xticklabels=every,
             yticklabels=every,
-            cbar_pos=(0.3, 1 - 0.45 / side, 0.4, 0.12 / side),
             cbar_kws={"orientation": "horizontal", "ticks": [-1, 0, 1]},
         )
     grid.ax_col_dendrogram.set_visible(False)
@@ -90,7 +89,8 @@ def genetic_correlations(correlation: pd.DataFrame) -> list[Axes]:
     grid.ax_heatmap.tick_params(axis="y", labelrotation=0)
     grid.ax_heatmap.tick_params(axis="x", labelrotation=90)
     margin = (0.2 + 0.09 * max(map(len, names))) / side
-    grid.gs.update(left=0.01, right=1 - margin, bottom=margin, top=1)
+    grid.gs.update(left=0.01, right=1 - margin, bottom=margin, top=1 - 0.1 / side)
+    grid.ax_cbar.set_position((0.5 - 1 / side, 1 - 0.42 / side, 2 / side, 0.12 / side))
     return [grid.ax_heatmap]
 
 
@@ -113,7 +113,7 @@ def line_stability(stability: pd.DataFrame, predicted: pd.DataFrame, *, most: in
     for colour, name in zip(COLOURS, stability.index[:most], strict=False):
         left.plot(*stability.loc[name, ["mean", "interaction_sd"]], "o", color=colour, label=f" {name}")
         right.plot(leads.loc[name].to_numpy(), "o-", color=colour, markersize=3, linewidth=1)
-    left.set(xlabel="Predicted mean over environments", ylabel="Interaction (SD); lower is steadier", ylim=(0, None))
+    left.set(xlabel="Predicted mean over environments", ylabel="Interaction that changes ranks (SD)", ylim=(0, None))
     left.locator_params(axis="x", nbins=5)
     legend_above(left, 2)
     right.axhline(0, color=INK, linewidth=0.8)

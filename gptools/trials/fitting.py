@@ -86,6 +86,7 @@ def fit_trial(
     noise = errors.mean() + blocks.group_error + links.error_among_lines
     heritability = float(np.maximum(0, 1 - noise / spread)) if spread > 0 else np.nan
     link_error = float(np.sqrt(np.maximum(links.error_among_lines, 0)))
+    link_error *= link_error > 1e-6 * np.sqrt(spread)  # Plots that agree exactly leave only rounding.
     sentences = _about_links(design, links, link_error, np.sqrt(spread))
     sentences += [_about_groups(name, sizes) for name, sizes in blocks.nested.items()]
     return TrialFit(
@@ -146,7 +147,8 @@ def _about_links(design: Design, links: Links, link_error: float, spread: float)
     elif links.contradicted:
         sentences.append(
             "The lines that environments share show a difference between cohorts that the kinship does not explain. "
-            "It was kept as genetic. Make sure that the shared lines were the same seed in each environment."
+            "It was kept as genetic. It would be false if those lines changed, or suit some environments more than "
+            "other lines do."
         )
     if links.by_kinship and link_error > LARGE_LINK_ERROR * spread:
         sentences.append(

@@ -79,11 +79,13 @@ def link_by_kinship(links: Links, means: np.ndarray, weight: np.ndarray, varianc
     effects shifts whole cohorts of means. GBLUP estimates that shift anew, from relatives in other environments, and
     the two estimates are weighted by their precision. At given variances this equals one joint fit of all plots.
     """
-    lines, known = design.lines, design.genotyped
-    own_error = np.mean(1 / np.bincount(lines.codes, weight))
-    is_weak = design.n_sets > 1 or links.error_among_lines > WEAK_LINK * own_error
-    if not is_weak or len(known) < FEWEST_GENOTYPED or np.ptp(means[known]) <= 1e-9 * np.abs(means).max():
+    known, totals = design.genotyped, np.bincount(design.lines.codes, weight)
+    if len(known) < FEWEST_GENOTYPED or np.ptp(means[known]) <= 1e-9 * np.abs(means).max():
         return links.scaled(variance)
+    doubted = _with_selection_bias(links, means, totals, variance)
+    if design.n_sets == 1 and doubted.error_among_lines <= WEAK_LINK * np.mean(1 / totals):
+        return links.scaled(variance)
+    links = doubted
     # A set that shares no lines is taken to differ from the others by about as much as one line from another.
     sets = np.eye(design.n_sets)[design.sets[0]] * means.std() * (design.n_sets > 1)
     shares, matrix, y = links.shares[known], design.kinship, means[known] - means[known].mean()
@@ -119,6 +121,18 @@ def link_by_kinship(links: Links, means: np.ndarray, weight: np.ndarray, varianc
     effects = links.effects + root[:, seen] @ corrections
     root[:, seen] *= np.sqrt((chances * (1 - 1 / totals + np.square(estimates / totals - corrections))).sum(axis=0))
     return Links(effects - effects.mean(), root, links.shares, True, bool((chances[1] > 0.9)[matters].any()))
+
+
+def _with_selection_bias(links: Links, means: np.ndarray, totals: np.ndarray, variance: float) -> Links:
+    """Widen the errors of links whose lines are better than the rest. `totals` are the weights of the lines' plots.
+
+    Lines that were carried over for doing well were also lucky. They fall back, and the next cohort seems to gain.
+    """
+    root = links.error_root
+    leverage = totals[:, None] * (links.shares @ np.square(root) - np.square(links.shares @ root))
+    lead = (means - means.mean()) / means.std() @ np.sqrt(leverage.clip(0))  # Its variance is 1 by chance.
+    luck = min(1, np.nan_to_num(variance) * np.mean(1 / totals) / means.var())
+    return replace(links, error_root=root * np.sqrt(1 + luck * (np.square(lead) - 4).clip(0)))
 
 
 def _shifts_by_kinship(

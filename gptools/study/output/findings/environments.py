@@ -18,10 +18,10 @@ QUESTIONS = {
 
 
 def of_environments(
-    found: Environments, correlation: pd.DataFrame, scores: pd.DataFrame, method: str, baseline: str
+    found: Environments, correlations: pd.DataFrame, scores: pd.DataFrame, method: str, baseline: str
 ) -> Findings:
     """`method` made the predictions. `baseline` is the model of line means, of whose kind the headline is."""
-    answer, doubts, figures = _ranking(correlation), [], {}
+    answer, doubts, figures = _ranking(correlations, found.cells.shape[1]), [], {}
     means = scores[scores["environment"] == MEAN].set_index(["question", "method"])
     for question, opening in QUESTIONS.items():
         if (question, method) in means.index:
@@ -56,13 +56,16 @@ def of_environments(
     return Findings(answer, doubts, figures)
 
 
-def _ranking(correlation: pd.DataFrame) -> list[str]:
-    pairs = correlation.where(np.tri(len(correlation), k=-1, dtype=bool)).stack().dropna()
+def _ranking(correlations: pd.DataFrame, count: int) -> list[str]:
+    pairs = correlations.dropna(subset="genetic")
     if pairs.empty:
         return ["The records show no genetic correlation between environments: too few have a genetic variance."]
-    typical, (one, other) = pairs.mean(), pairs.idxmin()
+    typical = pairs["genetic"].mean()
     how = "much alike" if typical >= ALIKE else "only partly alike" if typical >= PARTLY_ALIKE else "differently"
-    opening = f"Lines rank {how} in the {len(correlation):,} environments: the genetic correlation"
+    opening = f"Lines rank {how} in the {count:,} environments: the genetic correlation"
+    pair = pairs.loc[(pairs["genetic"] + 2 * pairs["genetic_se"].fillna(1)).idxmin()]
+    value = f"{pair['genetic']:.2f}" + ("" if pd.isna(pair["genetic_se"]) else f" (SE {pair['genetic_se']:.2f})")
     if len(pairs) == 1:
-        return [f"{opening} is {typical:.2f}."]
-    return [f'{opening} averages {typical:.2f}, and is lowest between "{other}" and "{one}" ({pairs.min():.2f}).']
+        return [f"{opening} is {value}."]
+    between = f'"{pair["first"]}" and "{pair["second"]}"'
+    return [f"{opening} averages {typical:.2f}, and is most clearly low between {between}, at {value}."]
