@@ -14,7 +14,15 @@ import against_peers
 import interfaces
 import whole_studies
 
-METHOD_SCRIPTS = ("selection.py", "bts.py", "networks.py", "bayes.py", "xgboost_search.py", "panels.py speed")
+METHOD_SCRIPTS = (
+    "selection.py",
+    "bts.py",
+    "networks.py",
+    "bayes.py",
+    "xgboost_search.py",
+    "panels.py speed",
+    "imputation.py",
+)
 
 
 def methods(folder: Path) -> None:

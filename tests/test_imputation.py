@@ -123,8 +123,9 @@ def test_a_sample_gets_the_same_dosages_from_a_reference_whatever_else_is_in_its
     g = simulated(inbred=False, missing=0.05)
     new, reference = g[::5], g[np.arange(len(g)) % 5 > 0]
     new = without(new, on_panel(new) | scattered(new) & (np.arange(len(new)) % 3 == 0))
+    new = without(new, (np.arange(600) > 290)[:, None] & (np.arange(len(new)) == 5))  # One chromosome
     together = impute_with_accuracy(new, reference)
-    for some in [0], [1], [12, 4, 3]:
+    for some in [0], [1], [12, 4, 3, 5]:
         apart = impute_with_accuracy(new[some], reference)
         assert_array_equal(apart.genotypes.dosages(), together.genotypes[some].dosages())
         assert apart.samples.equals(together.samples.iloc[some])

@@ -14,7 +14,7 @@ from gptools.imputation.method import impute
 
 SCATTERED_SHARE, PANEL_SHARE = 0.1, 0.2
 NEGLIGIBLE_R2 = 0.01
-MOST_CALLS, FEWEST_MARKERS, STRETCHES = 20_000_000, 2048, 8
+MOST_CALLS, FEWEST_MARKERS, STRETCHES = 10_000_000, 2048, 8
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Masking:
 def masking_accuracy(g: Genotypes, pattern: Iterable[str] | None = None, *, seed: int = 1) -> Masking:
     """Hide known calls, impute them, and compare.
 
-    Beyond 20 million calls, a few stretches of the genome stand for all of it.
+    Beyond 10 million calls, a few stretches of the genome stand for all of it.
 
     Parameters
     ----------

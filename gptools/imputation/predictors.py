@@ -11,14 +11,14 @@ from gptools._util.parallel import parallel_map
 from gptools.genotypes import Genotypes
 from gptools.genotypes.cohorts import calls_by_sample
 from gptools.imputation import regression
-from gptools.imputation.calls import shares, some
+from gptools.imputation.calls import evenly, shares, some
 from gptools.imputation.donors import Donors
 
 NEAREST = 128
 KINSHIP_CALLS = {False: 192, True: 1024}  # A panel leans more on kinship than dense calls do.
 LOCAL_MARKERS = 96
 LOCAL_WEIGHT = 0.55  # Of the distance within the window, against that over the genome.
-MOST_PANEL_MARKERS = 2048
+MOST_PANEL_MARKERS, MOST_PANEL_CALLS, MOST_CELLS = 2048, 256, 1 << 21  # They bound the memory of one window.
 ITSELF = 1e4  # The distance that keeps a sample from copying itself.
 LEVELS = 12  # Distances count twelfths. Their sums are then exact, and the same in any batch of samples.
 SLICE = 256  # Samples whose distances to all donors stay in the cache.
@@ -142,17 +142,30 @@ def open_window(
     donors: Donors, recipients: Recipients, span: slice, targets: np.ndarray, wanted: np.ndarray
 ) -> Iterator[Window]:
     """Prepare to predict the `wanted` cells (targets x samples) from the calls in `span`."""
-    rows, is_panel = np.arange(span.start, span.stop), recipients.density.is_panel
-    called = np.vstack([recipients.g.calls(piece) >= 0 for piece in recipients.g.pieces(rows)]) if is_panel else None
+    rows = np.arange(span.start, span.stop)
+    used = _calls_used(recipients.g, rows) if recipients.density.is_panel else None
     pending = [np.flatnonzero(wanted.any(axis=0))]
     while pending:
         if not len(samples := pending.pop()):
             continue
-        panel = rows if called is None else rows[called[:, samples].any(axis=1)]
-        if len(panel) > MOST_PANEL_MARKERS and len(samples) > 1:
+        panel = rows if used is None else rows[used[:, samples].any(axis=1)]
+        if len(samples) > 1 and (len(panel) > MOST_PANEL_MARKERS or len(samples) * len(targets) > MOST_CELLS):
             pending += np.array_split(samples, 2)
-        else:
-            yield _window(donors, recipients, samples, span, panel, targets, wanted[:, samples])
+            continue
+        read = np.union1d(panel, targets)
+        values = shares(recipients.g, read).take(samples, axis=1)
+        if used is not None:
+            values[~used[read - span.start].take(samples, axis=1)] = np.nan
+        yield _window(donors, recipients, samples, span, read, values, panel, targets, wanted[:, samples])
+
+
+def _calls_used(g: Genotypes, rows: np.ndarray) -> np.ndarray:
+    """A mask of the calls. A sample that is sparse elsewhere but dense here is thinned, since its cost is cubic."""
+    used = np.vstack([g.calls(piece) >= 0 for piece in g.pieces(rows)])
+    for sample in np.flatnonzero(used.sum(axis=0) > MOST_PANEL_CALLS):
+        calls = np.flatnonzero(used[:, sample])
+        used[np.delete(calls, evenly(len(calls), MOST_PANEL_CALLS)), sample] = False
+    return used
 
 
 def _window(
@@ -160,13 +173,15 @@ def _window(
     recipients: Recipients,
     samples: np.ndarray,
     span: slice,
+    rows: np.ndarray,
+    values: np.ndarray,
     panel: np.ndarray,
     targets: np.ndarray,
     wanted: np.ndarray,
 ) -> Window:
-    rows, own = np.union1d(panel, targets), recipients.own[samples]
+    """`values` are the samples' shares at `rows`, which join the `panel` that predicts and the `targets`."""
     at_panel, at_targets = np.searchsorted(rows, panel), np.searchsorted(rows, targets)
-    steps, values = donors.completed[rows], shares(recipients.g, rows).take(samples, axis=1)
+    steps, own = donors.completed[rows], recipients.own[samples]
     pool, deviations = donors.deviations(steps, rows), values - donors.means[rows, None]
     if recipients.density.is_panel:
         regressed = regression.from_panel(pool[at_panel], deviations[at_panel], own, pool[at_targets])
