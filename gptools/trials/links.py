@@ -128,11 +128,15 @@ def _with_selection_bias(links: Links, means: np.ndarray, totals: np.ndarray, va
 
     Lines that were carried over for doing well were also lucky. They fall back, and the next cohort seems to gain.
     """
-    root = links.error_root
-    leverage = totals[:, None] * (links.shares @ np.square(root) - np.square(links.shares @ root))
-    lead = (means - means.mean()) / means.std() @ np.sqrt(leverage.clip(0))  # Its variance is 1 by chance.
-    luck = min(1, np.nan_to_num(variance) * np.mean(1 / totals) / means.var())
-    return replace(links, error_root=root * np.sqrt(1 + luck * (np.square(lead) - 4).clip(0)))
+    root, shares = links.error_root, links.shares
+    # Leads are over the lines of the same environments, since a false gain would hide them.
+    leads = means - shares @ (means @ shares / shares.sum(axis=0))
+    spread = leads.var() or 1.0
+    leverage = totals[:, None] * (shares @ np.square(root) - np.square(shares @ root))
+    squared_z = np.square(leads @ np.sqrt(leverage.clip(0))) / spread
+    # The share of a lead that is luck. It is doubled, since selection also narrows the errors from which it is known.
+    luck = min(1, 2 * np.nan_to_num(variance) * np.mean(1 / totals) / spread)
+    return replace(links, error_root=root * np.sqrt(1 + 2 * luck * (squared_z - 4).clip(0)))
 
 
 def _shifts_by_kinship(
