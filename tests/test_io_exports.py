@@ -120,3 +120,11 @@ def test_an_opendocument_sheet(tmp_path):
         file.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
         file.writestr("content.xml", f"<office:document-content>{sheet}</office:document-content>")
     assert read_phenotypes(tmp_path / "p.ods")["y"].to_dict() == {"007": 1.5, "12": 2}
+
+
+def test_a_reports_samples_follow_corrected_records(tmp_path):
+    rows = "Sample ID,Sample Name,SNP Name,Allele1 - AB,Allele2 - AB\nw1,Ada,m,A,B\nw2,Bo,m,B,B\n"
+    (tmp_path / "report.csv").write_text(rows)
+    for names in ["w1", "w2"], ["Ada", "Bo"]:
+        pd.DataFrame({"line": names, "y": [1.5, 2]}).to_csv(tmp_path / "p.csv", index=False)
+        assert study(tmp_path, "p.csv", genotypes="report.csv").genotypes.samples.tolist() == names

@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import re
 
 import numpy as np
 import openpyxl
@@ -105,6 +106,17 @@ LAYOUTS = {  # The rows, and whether they give the alleles.
     ),
     "DArTseq, no AlleleID": ([["CloneID", "SNP", *SAMPLES], *beside(range(500, 520), CHANGES, ONE_ROW)], True),
     "DArTseq, turned": (turned([["id", *SAMPLES], *beside(DART, ONE_ROW)]), True),
+    "DArTseq, through R": (
+        turned([["id", *SAMPLES], *beside([re.sub(r"\W", ".", f"X{name}") for name in DART], ONE_ROW)]),
+        True,
+    ),
+    "FinalReport, through R": (
+        [
+            ["id", "SNP", "Allele1...Top", "Allele2...Top"],
+            *([cell.replace("-", "NA") if len(cell) == 1 else cell for cell in row] for row in by_call(*TOP)),
+        ],
+        True,
+    ),
     "DArTseq, two rows, sorted": ([*stars(2), ["AlleleID", "SNP", *SAMPLES], *TWO_ROWS], True),
     "DArTseq, two rows, no AlleleID": (
         [["CloneID", "SNP", *SAMPLES], *([row[0][:3], *row[1:]] for row in TWO_ROWS)],
@@ -337,6 +349,8 @@ def test_a_laboratorys_sheet_is_found_behind_its_cover(tmp_path):
             "2 is the heterozygote",
         ),
         ("probeset_id,a.CEL,b.CEL\nAX-1,0.0012,0.31\nAX-2,0.04,0.002", "confidences"),
+        ("Sample,m,n\nAlleles,A/G,C/T\na,A:G,C:C\nb,G:G,C:T\nc,A:A,T:T", "row 2 stands between"),
+        (by_call(KASP), "headings that are not known"),
         ("a,01201\nb,1201\nc,22222", "row 2 has 4 calls"),
         ("a,2.21121E+11\nb,1.21001E+11", "spreadsheet"),
         ("id,yield,m1,m2,m3\n,,1,1,2\n,,0,5.5,0\nL1,3.2,A,H,B\nL2,4.1,B,B,-", "R/qtl"),

@@ -29,6 +29,16 @@ def read_file(path: Path, request: Request) -> Genotypes:
     return kind.read(start, request)
 
 
+def has_several_names(path: Path) -> bool:
+    """Whether a file may offer several names for a sample, of which the reader takes those that it was told of."""
+    head, choosing = (
+        Head(path),
+        (_read_workbook, illumina.read_long, dart.read_report, axiom.read_calls, kasp.read_long),
+    )
+    last = max(at for at, kind in enumerate(FORMATS) if kind.read in choosing)  # The later ones take longer to tell.
+    return next((kind.read in choosing for kind in FORMATS[: last + 1] if kind.recognise(head)), False)
+
+
 def _recognised(head: Head) -> tuple[Format, Any]:
     return next((kind, head if found is True else found) for kind in FORMATS if (found := kind.recognise(head)))
 

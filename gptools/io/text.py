@@ -23,7 +23,7 @@ HEAD_CHARACTERS = 1 << 20
 MAX_COMMENT_CHARACTERS = 250_000_000
 MAX_LINE_BYTES = 250_000_000
 MAX_LINE_CELLS = 20_000_000
-COMMENTS = ("# ", "##", "#%", "#Calls:")
+COMMENTS = ("# ", "##", "#%", "#Calls:", "#fj")
 MISSING = frozenset(
     ["", ".", "-", "--", "---", "?", "na", "n/a", "n.a.", "nan", "#na", "<na>", "null", "not available"]
     + [f"#{error}" for error in ("n/a", "div/0!", "value!", "num!", "ref!")]

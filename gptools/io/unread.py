@@ -6,6 +6,7 @@ from itertools import pairwise
 from gptools._util.errors import InputError
 from gptools.io import text
 from gptools.io.head import Head
+from gptools.io.matrix import is_call
 
 _AS_MATRIX = "a matrix with one row for each marker, one column for each sample, and names in the first row and column"
 _FROM_R = "write.csv(matrix, 'calls.csv'), with the samples and the markers as its row and column names"
@@ -65,6 +66,8 @@ def by_content(head: Head) -> InputError | None:
         "Oxford's gen format. Convert it with `plink2 --data PREFIX ref-first --make-pgen`": all_rows(
             r"(\S+ ){2,3}\d+ [ACGT]+ [ACGT]+( [01](\.\d+)?){3,}"
         ),
+        'a table with a row for each call, under headings that are not known. Head its columns "sample", "marker" and '
+        '"call" (or "allele1" and "allele2")': _is_long(body),
         "EIGENSTRAT's format. Convert it to PLINK's with convertf": all_rows(r"[0129]{8,}"),
         "FImpute's format. Remove the column of chips and write 1 for 3 and 4; it is then BLUPF90's": all_rows(
             r"\S+ \d [0-5]{8,}", body
@@ -74,6 +77,20 @@ def by_content(head: Head) -> InputError | None:
         ),
     }
     return _named(head, next((kind for kind, fits in kinds.items() if fits), None))
+
+
+def _is_long(rows: list[list[str]]) -> bool:
+    """Two columns of names, of which one repeats, and then calls."""
+    if len(rows) < 10 or any(len(cells) not in (3, 4) for cells in rows):
+        return False
+    first, second, calls = ([cells[at] for cells in rows] for at in range(3))
+    are_names = not any(is_call(cell) for cell in first + second)
+    return (
+        are_names
+        and len(set(first)) * len(set(second)) < 2 * len(rows) + 2
+        and len(set(first)) < len(rows)
+        and all(map(is_call, calls))
+    )
 
 
 def _is_rqtl(rows: list[list[str]]) -> bool:

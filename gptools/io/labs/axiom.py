@@ -32,8 +32,13 @@ _USUAL_CODES = {-2: "OTV", -1: "NoCall", 0: "AA", 1: "AB", 2: "BB"}
 
 def find_calls(head: Head) -> Header | None:
     """Not a matrix that was turned so that the probe sets are its columns, nor one with a row for each call."""
-    header = head.find(lambda words: "probesetid" in words and not long.is_header(words))
+    header = head.find(_is_header)
     return None if header and all(name.startswith("AX-") for name in header.names[1:4]) else header
+
+
+def _is_header(words: set[str]) -> bool:
+    files = sum(word.endswith(("cel", "celcallcode")) for word in words)
+    return 2 * files > max(4, len(words)) or ("probesetid" in words and words.isdisjoint(long.SAMPLES[:-1]))
 
 
 def read_calls(header: Header, request: Request) -> Genotypes:
@@ -46,7 +51,7 @@ def read_calls(header: Header, request: Request) -> Genotypes:
     first = header.first_rows(columns)
     letters = holds_letters(first, 0)
     numbers = [float(cell) for row in first for cell in row if re.fullmatch(r"\d+\.\d+", cell)]
-    if not columns or not any(header.cells(header.words.index("probesetid"))):
+    if not (columns and about) or not any(header.cells(header.column(["probesetid"]) or about[0])):
         raise InputError(f"{path} has no calls of named probe sets. Give AxiomGT1.calls.txt, or an export of calls.")
     if (numbers and max(numbers) <= 1 and len(set(numbers)) > 2) or max(numbers, default=0) > 10:
         raise InputError(f"{path} holds Axiom's confidences or intensities, not calls. Give AxiomGT1.calls.txt.")
@@ -54,6 +59,7 @@ def read_calls(header: Header, request: Request) -> Genotypes:
     request.note_unused(name for name in grid.leads if text.word(name) not in _ANNOTATION)
     start = text.find_column(grid.leads, ["start", "chromosomestart"])
     leads = grid.leads.assign(genpos=grid.leads[start]) if start else grid.leads
+    leads = leads if text.find_column(leads, COLUMN_WORDS["marker"]) else leads.assign(marker=leads.iloc[:, 0])
     markers = describe_markers(path, leads, request.notes)
     samples = pd.Index([names[at] for at in columns], dtype="str")
     if not samples.isin(request.samples).any():

@@ -20,8 +20,9 @@ from gptools.io.labs.replicates import join_replicates
 from gptools.io.maps import COLUMN_WORDS, chromosomes, describe_markers
 from gptools.io.matrix import are_calls, holds_calls, holds_letters
 from gptools.io.store import compact, row_blocks, transposed
-from gptools.io.tables import to_numbers
+from gptools.io.tables import is_missing, to_numbers
 
+CLEAR_FIT = 5
 _NAMES = ["alleleid", "markerid", "markername", "cloneid"]
 _STATISTIC = re.compile(
     r"(allele|trimmed|clusterconsensus)sequence(ref|snp|alt)?|snpposition|oneratio(ref|snp)?|freqh(omref|omsnp|ets).*"
@@ -29,8 +30,9 @@ _STATISTIC = re.compile(
     r"|reproducibility|chrompos.*|aln(cnt|evalue).*"
 )
 _OTHER_HEADING = re.compile(r"snp|variant|callrate|pic|maf|rdepth|(?:chrom|strand)(?!\d+$).*")
-_SNP_NAME = r"^\d+\|.*-\d+:[ACGT]>[ACGT]$"
-_CHANGE = r"(?P<at>\d+):(?P<ref>[ACGT])>(?P<alt>[ACGT])$"
+# R and other programs replace the punctuation of 7100|F|0-9:A>G-9:A>G.
+_SNP_NAME = r"^(?:\d+\|.*-|X?\d+[._]F[._].*[-._])\d+[:._][ACGT][>._][ACGT]$"
+_CHANGE = r"(?P<at>\d+|-)[:._](?P<ref>[ACGT])[>._](?P<alt>[ACGT])$"
 _READS_NAME = r".*\|(?:Ref|Alt|RefMatch|AltMatch|Other)(?:_\d+)?$"
 _FRACTION = re.compile(r"\d[.,]\d*[1-9]")
 _STARS = ("*", "")
@@ -206,10 +208,13 @@ def _pairs_of_rows(grid: Grid, request: Request) -> np.ndarray | None:
     """For a two-row report, each marker's row of the reference allele and that of the SNP. They may lie apart."""
     leads, names = grid.leads, _marker_names(grid.leads)
     snp, position = text.find_column(leads, ["snp", "variant"]), text.find_column(leads, ["snpposition"])
-    tags, is_ref = names.str.replace(r"\|.*", "", regex=True), names.str.contains(r"--\d+:[ACGT]>")
+    tags, is_ref = (
+        names.str.replace(r"(\||[._]F[._]).*", "", regex=True),
+        names.str.contains(r"[-._]{2}\d+[:._][ACGT][>._]"),
+    )
     if is_ref.any():
-        keys = tags + ":" + names.str.extract(r"(\d+:[ACGT]>[ACGT])$")[0].fillna("")
-    elif snp and 0.25 < (is_ref := leads[snp] == "").mean() < 0.75:
+        keys = tags + ":" + names.str.extract(_CHANGE).fillna("").sum(axis=1)
+    elif snp and 0.25 < (is_ref := is_missing(leads[snp])).mean() < 0.75:
         keys = tags + ":" + (leads[position] if position else "")
     elif len(tags) > 3 and tags[::2].tolist() == tags[1::2].tolist() and max(grid.levels) < 2:
         keys, is_ref = tags, pd.Series(np.arange(len(tags)) % 2 == 0, tags.index)
@@ -284,12 +289,16 @@ def _from_one_row(
         blocks = (np.where(block > 0, np.int8(ploidy), block) for block in row_blocks(g.source))
         return replace(g, source=spool(blocks, len(g)), ploidy=ploidy)
     if request.coding is None and levels <= {0, 1, 2}:
-        if not _fits_darts_coding(grid, as_delivered=as_delivered):
+        fit = _fit_of_darts_coding(grid, as_delivered=as_delivered)
+        through_r = _are_snp_names(markers.index) and "|" not in markers.index[0]  # There they are often recoded.
+        if through_r and fit < -CLEAR_FIT:
+            request.notes["markers of DArT whose calls fit dosages, and are read as such"] += len(markers)
+        elif fit <= CLEAR_FIT:
             raise InputError(
                 f"{grid.path} has DArT's markers. In DArT's reports 2 is the heterozygote, and here the calls do not "
                 'show that it is. Set `coding` to "dart" if they are as delivered, or to "0/1/2" for dosages.'
             )
-        request = replace(request, coding="dart")
+        request = replace(request, coding="dart" if fit > 0 else "0/1/2")
     if request.coding == "dart":
         return _diploid(grid, samples, markers, request)
     if words.isdisjoint([*COLUMN_WORDS["alt"], *COLUMN_WORDS["alleles"]]):
@@ -297,8 +306,11 @@ def _from_one_row(
     return grid.genotypes(samples, markers, request, by_sample=False)
 
 
-def _fits_darts_coding(grid: Grid, *, as_delivered: bool) -> bool:
-    """By the report's own share of heterozygotes; else by Hardy-Weinberg proportions with inbreeding."""
+def _fit_of_darts_coding(grid: Grid, *, as_delivered: bool) -> float:
+    """The log likelihood ratio of DArT's coding to dosages, under Hardy-Weinberg proportions with inbreeding.
+
+    It is infinite where the report's own share of heterozygotes, or its rows of stars, decide.
+    """
     block = next(row_blocks(grid.cells))
     zeros, ones, twos = ((block == code).sum(axis=1) for code in (0, 1, 2))
     called = np.maximum(zeros + ones + twos, 1)
@@ -306,9 +318,9 @@ def _fits_darts_coding(grid: Grid, *, as_delivered: bool) -> bool:
         stated = to_numbers(grid.leads[column]).to_numpy()[: len(block)] * called
         if 2 not in grid.levels and np.nansum(stated) > max(50, 0.1 * called.sum()):
             raise _one_of_two_rows(grid)
-        return not 4 * np.nansum(np.abs(ones - stated)) < np.nansum(np.abs(twos - stated))
-    if 2 not in grid.levels:
-        return True
+        return -np.inf if 4 * np.nansum(np.abs(ones - stated)) < np.nansum(np.abs(twos - stated)) else np.inf
+    if 2 not in grid.levels or as_delivered:
+        return np.inf
 
     def log_likelihood(heterozygotes: np.ndarray, homozygotes: np.ndarray) -> float:
         p = (homozygotes + heterozygotes / 2) / called
@@ -316,4 +328,4 @@ def _fits_darts_coding(grid: Grid, *, as_delivered: bool) -> bool:
         terms = xlogy(zeros, 1 - p - half) + xlogy(heterozygotes, 2 * half) + xlogy(homozygotes, p - half)
         return float(terms.sum(axis=1).max())
 
-    return as_delivered or (block.shape[1] >= 10 and log_likelihood(twos, ones) > log_likelihood(ones, twos) + 5)
+    return log_likelihood(twos, ones) - log_likelihood(ones, twos) if block.shape[1] >= 10 else 0

@@ -105,6 +105,8 @@ def find_matrix(head: Head) -> Header | None:
     for at, following in pairwise(head.glances):
         if head.glances[at][0].casefold() == "[data]":
             return head.header_at(following)
+        if re.fullmatch(r"[A-Z-]{2}\|\d[.,]\d+", head.glances[following][-1]) and not any(head.glances[at][:1]):
+            return head.header_at(at)
     return head.find(lambda words: "name" in words and any(word.endswith(("gtype", "topalleles")) for word in words))
 
 

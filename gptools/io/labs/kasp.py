@@ -87,7 +87,7 @@ def _with_alleles(g: Genotypes, listed: pd.DataFrame | None, request: Request) -
 
 
 def find_grid(head: Head) -> Header | None:
-    """The header is the last line of names above the first call such as A:G."""
+    """The header is a line of names above the first call such as A:G."""
     if header := head.find(lambda words: "dnaassay" in words):
         return header
     glances = head.glances
@@ -95,13 +95,24 @@ def find_grid(head: Head) -> Header | None:
     if first is None:
         return None
     columns = [at for at, cell in enumerate(glances[first]) if _CALL.fullmatch(cell)]
-    for at in (at for at in reversed(glances) if at < first):
-        if any(not _is_no_call(cell) for cell in glances[at][columns[0] : columns[-1] + 1] or glances[at]):
-            header = head.header_at(at)
-            columns = _call_columns(header)
-            cells = [cell for column in columns[:200] for cell in header.cells(column) if not _is_no_call(cell)]
-            return header if 2 * sum(":" in cell for cell in cells) > len(cells) and len(columns) > 1 else None
-    return None
+    span = slice(columns[0], columns[-1] + 1)
+    named = [at for at, cells in glances.items() if at < first and not all(map(_is_no_call, cells[span] or [""]))]
+    if not named:
+        return None
+    headed = [at for at in named if not set(map(text.word, glances[at])).isdisjoint([*_SAMPLE_HEADINGS, *MARKER_WORDS])]
+    header = head.header_at(
+        next((at for at in headed[::-1] if len(glances[at]) >= span.stop and all(glances[at][span])), named[-1])
+    )
+    columns = _call_columns(header)
+    cells = [cell for column in columns[:200] for cell in header.cells(column) if not _is_no_call(cell)]
+    if 2 * sum(":" in cell for cell in cells) <= len(cells) or (len(columns) == 1 and len(header.names) > 2):
+        return None
+    if header.at < named[-1] and all(glances[named[-1]][span]) and ":" not in "".join(glances[named[-1]][span]):
+        raise InputError(
+            f"{head.path}, row {named[-1] + 1} stands between the header and the calls such as A:G, and is unlike "
+            "them. Remove it. Give positions and alleles in a map."
+        )
+    return header
 
 
 def _is_no_call(cell: str) -> bool:

@@ -27,7 +27,7 @@ from gptools.io.numeric import levels_of, parse_dosages
 from gptools.io.store import compact, row_blocks
 from gptools.io.tables import SAMPLE_WORDS, distinct_names
 
-SAMPLES = ["sampleid", "subjectid", "samplename", *SAMPLE_WORDS[:-2], "dnaid", "facilitysamplename"]
+SAMPLES = ["sampleid", "subjectid", "samplename", *SAMPLE_WORDS[:-2], "dnaid", "facilitysamplename", "id"]
 MARKERS = [
     *("snpname", "snpid", "markername", "markerid", "marker", "assayid", "assayname", "assay", "probesetid"),
     *("facilitymarkername", "snp", "rsid", "variant", "variantid", "locus"),
@@ -106,7 +106,9 @@ def has_a_row_for_each_call(header: Header) -> bool:
         return True
     names = [header.cells(at) for words in (SAMPLES, MARKERS) if (at := header.column(words)) is not None]
     are_names = not any(all(map(is_call, cells)) for cells in names)
-    return are_names and any(len(set(cells)) < len(cells) for cells in names)
+    return (
+        are_names and header.column(SAMPLES[:-1]) is not None and any(len(set(cells)) < len(cells) for cells in names)
+    )
 
 
 def call_columns(header: Header) -> list[int]:
@@ -150,7 +152,7 @@ def read_long(
         cells = [rows[str(at)] for at in calls]
         coded = (pc.binary_join_element_wise(*cells, "/") if len(cells) > 1 else cells[0]).dictionary_encode()
         if letters:
-            meanings = [() if call == "/" else alleles_of(call) for call in coded.dictionary.to_pylist()]
+            meanings = list(map(_alleles_in_pair if len(cells) > 1 else alleles_of, coded.dictionary.to_pylist()))
             numbers, faulty = vocabulary.numbers(meanings), np.array([call is None for call in meanings])
         else:
             values, faulty = parse_dosages(coded.dictionary)
@@ -200,6 +202,14 @@ def read_long(
     grid = Grid(path, markers.table(header), spool(blocks(), len(ids)), vocabulary if letters else levels_of(meanings))
     notes["calls for which the file has no row, taken as missing"] += int(cells.size - has_row[0].sum())
     return LongCalls(grid, ids, has_row)
+
+
+def _alleles_in_pair(call: str) -> tuple[str, ...] | None:
+    return (
+        ()
+        if any(allele == "0" or allele.casefold() in text.MISSING for allele in call.split("/"))
+        else alleles_of(call)
+    )
 
 
 def _is_dosage(cells: list[str]) -> bool:

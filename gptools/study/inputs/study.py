@@ -13,6 +13,7 @@ from gptools import io
 from gptools.genotypes import Genotypes
 from gptools.hybrids.genotypes import hybrid_genotypes
 from gptools.io.layouts import every_cell
+from gptools.io.readers import has_several_names
 from gptools.study.config import layout
 from gptools.study.config.parameters import Parameters
 from gptools.study.config.settings import read_parameters
@@ -106,8 +107,9 @@ class Study:
             io.store_genotypes(io.read_genotypes(paths, p.map, p.ploidy, samples=cells, coding=p.coding), folder)
             pa.default_memory_pool().release_unused()  # The run goes on for hours beside its kernels.
 
-        self.files.hashes([p.phenotypes])
-        return self.files.made_once("genotypes", parse, self.files.genotype_hashes, p.ploidy, p.coding)
+        records, key = self.files.hashes([p.phenotypes]), [self.files.genotype_hashes, p.ploidy, p.coding]
+        named_by_records = any(has_several_names(io.genotype_files(path)[0]) for path in p.genotypes)
+        return self.files.made_once("genotypes", parse, *key, *[records] * named_by_records)
 
     @cached_property
     def records(self) -> Records:
