@@ -181,7 +181,7 @@ def _one_size(n_samples: int, n_markers: int) -> None:
 def growth() -> None:
     """Simulated samples that lack 5% of their calls, each size in a process of its own."""
     rows = []
-    for n_samples, n_markers in (1000, 10_000), (10_000, 10_000), (1000, 100_000):
+    for n_samples, n_markers in (500, 10_000), (5000, 10_000), (500, 100_000):
         code = f"import imputation as b; b.warm_up(); b._one_size({n_samples}, {n_markers})"
         output = subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parent, text=True)
         seconds, peak = map(float, output.split())

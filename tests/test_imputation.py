@@ -141,6 +141,19 @@ def test_a_panel_is_brought_to_the_markers_and_alleles_of_the_reference():
     assert np.corrcoef(imputed.dosages().ravel(), new.dosages().ravel())[0, 1] > 0.95
 
 
+def test_a_cross_of_unknown_parents_is_not_imputed_boldly():
+    simulated = population(n_samples=360, n_markers=2000, n_families=12, n_chromosomes=10)
+    g, family = simulated.genotypes, simulated.family
+    new, reference = g[family == "F03"], g[~family.isin(["F02", "F03", "F04"])]
+    result = impute_with_accuracy(new[:, ::10], reference)
+    hidden = np.arange(2000) % 10 > 0
+    errors = [
+        ((guess - new.dosages())[hidden] ** 2).sum() for guess in (result.genotypes.dosages(), reference.means[:, None])
+    ]
+    assert errors[0] < 1.05 * errors[1]
+    assert result.samples["expected_r2"].mean() < 0.2
+
+
 def test_the_order_of_markers_and_the_number_of_cores_do_not_matter():
     g = simulated(missing=0.1)
     shuffled = np.random.default_rng(0).permutation(len(g.markers))

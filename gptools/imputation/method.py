@@ -17,6 +17,7 @@ from gptools.genotypes.imputed import with_imputed
 from gptools.imputation.donors import Donors, gather_donors, orphaned_markers
 from gptools.imputation.predictors import Density, Recipients, open_window
 from gptools.imputation.stacking import Evidence, Stack, fit_stack
+from gptools.imputation.strangers import trust
 
 type Blocks = Iterator[tuple[np.ndarray, np.ndarray]]
 """Markers' positions, and their dosages."""
@@ -137,6 +138,7 @@ def _impute_batch(
 ) -> tuple[Calls, np.ndarray]:
     """The imputed shares in `STEPS`; and each sample's expected squared error, then that of mean imputation."""
     recipients = Recipients.compare(g, own, density, donors) if stack else None
+    trusted = trust(donors, recipients, stack) if stack and recipients and density.is_panel else np.ones(len(g), "f4")
 
     def fill(window: tuple[slice, slice]) -> tuple[np.ndarray, np.ndarray]:
         core, span = window
@@ -147,10 +149,12 @@ def _impute_batch(
             return steps, np.array([at_mean, at_mean])
         left = np.zeros(len(g))
         for opened in open_window(donors, recipients, span, np.arange(core.start, core.stop), missing):
-            predicted, errors = stack.predict(Evidence.of([opened], stack.settings, donors))
+            evidence = Evidence.of([opened], stack.settings, donors)
+            predicted, errors = stack.predict(evidence)
+            predicted += (1 - trusted[opened.samples]) * (evidence.mean - predicted)
             steps[opened.markers - core.start, opened.samples] = np.rint(predicted * STEPS)
             left += np.bincount(opened.samples, errors, len(g))
-        return steps, np.array([left, at_mean])
+        return steps, np.array([at_mean - trusted**2 * (at_mean - left), at_mean])
 
     totals = np.zeros((2, len(g)))
 
