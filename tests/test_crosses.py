@@ -281,7 +281,7 @@ def test_the_best_lines_are_seen_to_be_offspring_of_one_tree(genotyped):
     assert abs(best.largest_family - 17) <= (not genotyped)
     assert ('as close to "200"' if genotyped else "half sibs") in best.note
     pedigree = pd.DataFrame({"parent1": mothers, "parent2": fathers}, g.samples[:200]).map("T{}".format)
-    assert '17 of the best 20 lines are offspring of "T0"' in crosses.best_lines(merit, kinship, parents=pedigree).note
+    assert 'Of the best 20 lines, 17 are offspring of "T0"' in crosses.best_lines(merit, kinship, parents=pedigree).note
     assert crosses.best_lines(-merit, kinship).largest_family < 8
 
 
@@ -296,3 +296,14 @@ def test_phases_that_follow_ld_come_near_the_real_ones():
     sd = crosses.progeny_sd(g, effects, "outbred", coupling=coupling)
     assert coupling > 3
     assert np.sqrt(np.mean(sd.to_numpy() ** 2)) == pytest.approx(np.sqrt(2 * real.mean()), rel=0.2)
+
+
+def test_outbred_sibs_are_not_crossed_by_chance():
+    g, effects = lines(80, inbred=False)
+    plan = gptools.plan_crosses(g, effects, 12, max_uses=2)
+    mating = Mating.of(crosses.coancestry(g), Rules(12, 0.1, 2))
+    usefulness = crosses.midparent(pd.Series(g.sample_sums(effects.to_numpy()), g.samples))
+    usefulness += 1.755 * crosses.progeny_sd(g, effects, "outbred")
+    unpaired = crosses.cross_table(crosses.best_crosses(usefulness, mating), mating, usefulness=usefulness)
+    assert plan["usefulness"].mean() == pytest.approx(unpaired["usefulness"].mean(), abs=0.005 * plan["sd"].mean())
+    assert plan["inbreeding"].max() < 0.03 < unpaired["inbreeding"].max()

@@ -71,7 +71,7 @@ def test_a_study_and_its_saved_model_give_one_plan(tmp_path):
     rows = openpyxl.load_workbook(out / "crosses.xlsx").active.iter_rows(min_col=2, max_col=3)
     assert [("=A1", "s"), ("007", "s")] in [[(cell.value, cell.data_type) for cell in row] for row in rows]
     report = (out / "report.html").read_text(encoding="utf-8")
-    for said in ("outbred families", "expectation over phases", "1 cM per Mb", "of the best 20 lines", "culled"):
+    for said in ("outbred families", "expectation over phases", "1 cM per Mb", "Of the best 20 lines", "culled"):
         assert said in report
 
     swapped = g.markers.assign(ref=g.markers["alt"], alt=g.markers["ref"])

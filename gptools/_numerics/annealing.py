@@ -40,7 +40,8 @@ def anneal(
 
     It has the largest sum of `values` (of spread about 1) with uses' `form` uses <= `limit`. With empty `values`, it
     has the smallest form. The first `n_fixed` pairs stay, others must be `free`, and earlier members are tried more
-    often. `draws` are uniform numbers, five for each step. The walk may pass the limit, at a price that keeps it near.
+    often. `draws` are uniform numbers, five for each step; a first one of 0 swaps partners. The walk may pass the
+    limit, at a price that keeps it near.
     """
     pairs, best, n, n_open = pairs.copy(), pairs.copy(), len(form), len(pairs) - n_fixed
     uses, pull, total, load = np.zeros(n, np.int64), np.zeros(n), 0.0, 0.0

@@ -115,7 +115,7 @@ def best_lines(
     said = next(what for what, size in found.items() if size >= 0.8 * largest)
     loss, by_chance = matrix[np.ix_(top, top)].mean(), matrix.diagonal().mean() * (1 / len(top) - 1 / len(names))
     note = (
-        f"{found[said]} of the best {len(top)} lines {said}."
+        f"Of the best {len(top)} lines, {found[said]} {said}."
         if found[said] > 1
         else f"The best {len(top)} lines are not closely related."
     )

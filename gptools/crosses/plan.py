@@ -51,6 +51,7 @@ def plan_crosses(
         Serves where the map has no centimorgans. Markers without a map are taken to be unlinked.
     progeny
         "dh", "ril" or "outbred". By default doubled haploids if most candidates are inbred, and else outbred families.
+        For those, the chosen parents are paired for the least inbreeding.
     phases
         The SD that heterozygous parents give is an expectation over their phases: all "equal", or following "ld".
     selected_share
@@ -96,7 +97,8 @@ def plan_crosses(
     sd = progeny_sd(g.select(samples=parents), effects, kind, linkage, coupling=coupling if phases == "ld" else 1)
     mean = midparent(merit[parents])
     usefulness = mean + sign * intensity * sd
-    plan = cross_table(best_crosses(sign * usefulness, mating), mating, mean=mean, sd=sd, usefulness=usefulness)
+    pairs = best_crosses(sign * usefulness, mating, avoid_inbreeding=kind == "outbred")
+    plan = cross_table(pairs, mating, mean=mean, sd=sd, usefulness=usefulness)
 
     notes = assumptions(g, plan, kind, linkage, inferred=not progeny, coupling=coupling, by_ld=phases == "ld")
     notes.append(best_lines(sign * merit, mating.coancestry).note)

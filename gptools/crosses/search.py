@@ -1,6 +1,5 @@
 """Choose the set of crosses."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from math import ceil
 
@@ -44,7 +43,7 @@ class Mating:
         """
         rules, start = first_plan(rules, coancestry.index)
         matrix, allowed = _plain(coancestry), rules.allowed(coancestry.index)
-        pairs = _annealed(start, np.empty((0, 0)), matrix, allowed, rules, 0, lambda some: -_loss(matrix, some))
+        pairs = _annealed(start, np.empty((0, 0)), matrix, allowed, rules, 0)
         least, asked = _loss(matrix, pairs), rules.inbreeding_rate
         nearest = ceil((least - ROUNDING) * 1000) / 1000
         if asked is not None and least > asked + ROUNDING:
@@ -68,7 +67,7 @@ class Mating:
         return float(shares @ self.coancestry.to_numpy()[np.ix_(rows, rows)] @ shares)
 
 
-def best_crosses(usefulness: pd.DataFrame, mating: Mating) -> pd.DataFrame:
+def best_crosses(usefulness: pd.DataFrame, mating: Mating, *, avoid_inbreeding: bool = False) -> pd.DataFrame:
     """Choose the crosses of the highest mean usefulness that keep to the rules.
 
     Simulated annealing exchanges parents and partners. It is seeded, so the same input gives the same plan.
@@ -79,6 +78,9 @@ def best_crosses(usefulness: pd.DataFrame, mating: Mating) -> pd.DataFrame:
         Any symmetric score of crosses, higher being better, among the parents of `shortlist`.
     mating
         The candidates and the rules.
+    avoid_inbreeding
+        Then pair the chosen parents anew, for the least mean inbreeding. This suits outbred families: their usefulness
+        hardly depends on who meets whom, so sibs would otherwise be crossed by chance.
 
     Returns
     -------
@@ -93,10 +95,10 @@ def best_crosses(usefulness: pd.DataFrame, mating: Mating) -> pd.DataFrame:
     if not np.isfinite(values).all():
         raise InputError("The usefulness of some crosses is missing or infinite.")
     matrix, allowed = _plain(mating.coancestry.iloc[rows, rows]), rules.allowed(parents)
-    values = np.ascontiguousarray(values + values.T)
-    values = (values - values[allowed].mean()) / (values[allowed].std() or 1)
-    limit = (mating.limit + ROUNDING) * start.size**2
-    pairs = _annealed(start, values, matrix, allowed, rules, limit, lambda some: values[*some.T].sum())
+    values, limit = _standardised(values, allowed), (mating.limit + ROUNDING) * start.size**2
+    pairs = _annealed(start, values, matrix, allowed, rules, limit)
+    if avoid_inbreeding:
+        pairs = _annealed(pairs, _standardised(-matrix, allowed), matrix, allowed, rules, np.inf, only_swaps=True)
 
     female, male = rules.sexes(parents)
     turned = (pairs[:, 0] > pairs[:, 1]) & (np.arange(len(pairs)) >= len(rules.forced))
@@ -113,15 +115,22 @@ def _annealed(
     allowed: np.ndarray,
     rules: Rules,
     limit: float,
-    score: Callable[[np.ndarray], float],
+    *,
+    only_swaps: bool = False,
 ) -> np.ndarray:
-    """The best of several coolings. The most diverse plan is easier to find, and gets fewer."""
+    """The best of several coolings. Without `values`, that is the most diverse plan, which is easier to find."""
     rng, cap, found = np.random.default_rng(0), int(rules.max_uses or len(pairs)), []
     steps = int(np.clip(STEPS_PER_CROSS * len(pairs), FEWEST_STEPS, MOST_STEPS))
-    for _ in range(COOLINGS if len(values) else 2):
+    for _ in range(COOLINGS if len(values) and not only_swaps else 2):
         draws = rng.random((steps, 5))
+        draws[:, 0] *= not only_swaps
         found.append(anneal(pairs, len(rules.forced), values, matrix, allowed, cap, float(limit), draws))
-    return max(found, key=score)
+    return max(found, key=lambda some: values[*some.T].sum() if len(values) else -_loss(matrix, some))
+
+
+def _standardised(values: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+    values = np.ascontiguousarray(values + values.T)
+    return (values - values[allowed].mean()) / (values[allowed].std() or 1)
 
 
 def _loss(matrix: np.ndarray, pairs: np.ndarray) -> float:

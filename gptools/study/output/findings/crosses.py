@@ -21,7 +21,7 @@ def of_crosses(
         f"The plan has {size}, chosen from {len(mating.candidates):,} candidates by {basis}.",
         f"Over the average candidate, the parents gain {number(gain)} and their selected progeny {number(later)}, for "
         f"{_lost(loss)} of the diversity (the limit is {100 * mating.limit:g}%).",
-        f"Crossing only the best lines would gain {number(plain_gain)}"
+        f"Plain truncation would gain {number(plain_gain)}"
         + (f" and {number(plain_later)}" if pd.notna(plain_later) else "")
         + f", and lose {_lost(plain_loss)}.",
     ]
