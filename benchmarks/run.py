@@ -22,6 +22,7 @@ METHOD_SCRIPTS = (
     "xgboost_search.py",
     "panels.py speed",
     "imputation.py",
+    "single_step.py large",
 )
 
 
