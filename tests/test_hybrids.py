@@ -2,13 +2,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
-from hybrid_trials import hybrid_trial
 from studies import command, table
 
 import gptools
 from gptools import InputError, hybrids, io
 from gptools.hybrids import CombiningAbility, MatingDesign
 from gptools.hybrids.pools import find_pools
+from gptools.hybrids.simulate import hybrid_trial
 from gptools.study import Study
 
 
