@@ -86,17 +86,9 @@ class MatingDesign:
         """For each line, whether it is one of a few that a larger pool is crossed with."""
         return self.lines["pool"].isin(_tester_pools(self.lines)).to_numpy()
 
-    @property
-    def n_candidates(self) -> int:
-        return count_candidates(np.bincount(self.pool))
-
     def candidates(self) -> np.ndarray:
         """The places among the `lines` of the parents of every possible hybrid, as 2 rows."""
-        if self.n_candidates > MOST_CANDIDATES:
-            raise InputError(
-                f"These {len(self.lines):,} lines give {self.n_candidates:,} possible hybrids, and the limit is "
-                f"{MOST_CANDIDATES:,}. Leave the lines that you would not use out of the genotypes."
-            )
+        check_candidates(count_candidates(np.bincount(self.pool)))
         if not self.pool.any():
             return np.array(np.triu_indices(len(self.pool), 1))
         sides = np.meshgrid(np.flatnonzero(self.pool == 0), np.flatnonzero(self.pool == 1), indexing="ij")
@@ -124,6 +116,14 @@ def count_candidates(sizes: np.ndarray) -> int:
     (6, 12)
     """
     return int(sizes.prod() if len(sizes) == 2 else sizes[0] * (sizes[0] - 1) // 2)
+
+
+def check_candidates(count: int) -> None:
+    if count > MOST_CANDIDATES:
+        raise InputError(
+            f"These lines allow {count:,} hybrids, and at most {MOST_CANDIDATES:,} can be ranked. Leave the lines "
+            "that you would not cross out of the genotypes."
+        )
 
 
 def _tester_pools(lines: pd.DataFrame) -> pd.Index:

@@ -69,10 +69,7 @@ class CombiningAbility(BaseEstimator):
     def fit_training(self, design: MatingDesign, training: Training) -> Self:
         """Fit on hybrids that `design.training` has lined up."""
         n = len(training.y)
-        if not FEWEST_HYBRIDS <= n <= MOST_HYBRIDS:
-            raise InputError(
-                f"Combining abilities need {FEWEST_HYBRIDS} to {MOST_HYBRIDS:,} hybrids with a phenotype, not {n:,}."
-            )
+        check_tested(n)
         if not np.ptp(training.y):
             raise InputError("All hybrids have the same phenotype, so there is nothing to learn.")
         self.design_, self._training = design, training
@@ -223,6 +220,13 @@ class CombiningAbility(BaseEstimator):
         for rows, (sca, explained) in zip(batches, parallel_map(with_one_parent, batches), strict=True):
             results[0, rows], results[1, rows] = sca, explained
         return results
+
+
+def check_tested(count: int) -> None:
+    if not FEWEST_HYBRIDS <= count <= MOST_HYBRIDS:
+        raise InputError(
+            f"Combining abilities need {FEWEST_HYBRIDS} to {MOST_HYBRIDS:,} hybrids with a phenotype, not {count:,}."
+        )
 
 
 def ranked_hybrids(hybrids: pd.DataFrame, *, lower_is_better: bool = False) -> pd.DataFrame:

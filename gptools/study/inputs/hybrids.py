@@ -10,7 +10,8 @@ import pandas as pd
 from gptools import io
 from gptools._util.errors import InputError
 from gptools.genotypes import Genotypes
-from gptools.hybrids.design import MOST_TESTERS, count_candidates
+from gptools.hybrids.design import MOST_TESTERS, check_candidates, count_candidates
+from gptools.hybrids.model import check_tested
 from gptools.hybrids.pools import find_pools, usable_crosses
 from gptools.io.hybrids import parent_headings
 from gptools.io.layouts import every_cell
@@ -29,7 +30,8 @@ class Hybrids:
     def named(self) -> pd.DataFrame:
         """By hybrid: its parents, under the study's headings. Inbred checks are among them."""
         headings = self.records.parameters.hybrid_parents
-        return pd.DataFrame.from_dict(self.records.facts["parents"], "index", "str", headings)
+        table = pd.DataFrame.from_dict(self.records.facts["parents"], "index", "str", headings)
+        return table[table.index.isin(self.records.table.index)]  # Rows may have been filtered out.
 
     @cached_property
     def parents(self) -> pd.DataFrame:
@@ -66,6 +68,10 @@ class Hybrids:
             sizes[0], others = sizes[0] + evening, others - evening
         sizes[-1] += others
         return count_candidates(sizes)
+
+    def check_size(self, trait: str) -> None:
+        check_candidates(self.most_candidates)
+        check_tested(int(self.parents.index.isin(self.records.table[trait].dropna().index).sum()))
 
     @cached_property
     def parent_groups(self) -> pd.Series:

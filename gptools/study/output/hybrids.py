@@ -42,9 +42,10 @@ def hybrids_across_traits(results: Mapping[str, Result], parameters: Parameters)
         }
         values[trait] = table["gca1"] + table["gca2"] + table["sca"]
         genetic_sd[trait] = float(result.table("genetic_sd").iloc[0, 0])
-        tested.append(table["tested"])
+        tested.append(table["hybrid"][table["tested"]])
     joined = pd.DataFrame(columns).sort_values(f"{next(iter(results))}: rank", kind="stable")
-    joined["new"] = ~pd.concat(tested, axis=1).any(axis=1)
+    own_names = pd.concat(tested).groupby(level=PARENTS).first()
+    joined["new"] = ~joined.index.isin(own_names.index)
     fault = ""
     if parameters.index_traits and set(parameters.index_traits) <= set(results):
         table = pd.DataFrame(values)
@@ -52,7 +53,9 @@ def hybrids_across_traits(results: Mapping[str, Result], parameters: Parameters)
             joined = with_index(joined, study_index(table, parameters, genetic_sd).merit(table))
         except InputError as error:
             fault = f"There is no selection index. {error}"
-    return named_hybrids(joined.reset_index()).set_index("hybrid"), fault
+    named = named_hybrids(joined.reset_index())
+    named["hybrid"] = named["hybrid"].where(named["new"], own_names.reindex(joined.index).to_numpy())
+    return named.set_index("hybrid"), fault
 
 
 def hybrid_candidates_across(joined: pd.DataFrame, traits: Iterable[str], name: str) -> dict[str, Any]:

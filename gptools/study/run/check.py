@@ -61,6 +61,8 @@ def check_stage_files(study: Study, trait: str, specs: Iterable[StageSpec]) -> l
         notes.append(f"{len(study_genes(study)):,} genes.")
     if "environments" in names and (targets := named_targets(study.records, trait, study.genotypes.samples)):
         notes.append(f"Targets: {examples(targets, most=8)}.")
+    if "hybrids" in names and study.hybrids:
+        study.hybrids.check_size(trait)
     if "merit" in names:
         for name in p.index_traits:
             study.records.check_trait(name)
