@@ -22,7 +22,7 @@ def compare(folder: Path) -> None:
             model = Path(scratch, "out/y/model")
             commands = {
                 "check": ["check", study],
-                **{name: ["run", study, "--stages", name] for name in STAGES},
+                **{name: ["run", study, "--stages", name] for name, spec in STAGES.items() if not spec.asked_by},
                 "run, all up to date": ["run", study],
                 "predict a file": ["predict", model, stem, "-o", "p.tsv"],
                 "export": ["export", study, "exported"],

@@ -32,6 +32,7 @@ def methods(folder: Path) -> None:
         "reading.py",
         "long_reports.py",
         "crosses.py speed size",
+        "combining_ability.py million",
         "own_kernels.py",
         *(METHOD_SCRIPTS if "GPTOOLS_SHARED" in os.environ else ()),
     ):

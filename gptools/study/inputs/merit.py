@@ -1,11 +1,12 @@
 """The records of the traits in a study's selection index, as one table."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import pandas as pd
 
 from gptools import qc
 from gptools.genotypes import Genotypes
+from gptools.genotypes.imputed import observed
 from gptools.mixed.additive import across_families
 from gptools.prediction import FEWEST_CALLED
 from gptools.study.inputs.phenotypes import trait_phenotypes
@@ -28,7 +29,7 @@ def index_records(study: Study, data: Dataset) -> IndexRecords:
     """`data` gives the usable markers. Test lines take part, since nothing is scored on this fit."""
     g = data.genotypes
     p, by_trait = study.parameters, {trait: trait_phenotypes(study, trait) for trait in study.parameters.index_traits}
-    quality = qc.screen_samples(replace(g, fill=None, pool=None), g.samples, **p.qc.for_samples)
+    quality = qc.screen_samples(observed(g), g.samples, **p.qc.for_samples)
     phenotype, weight, error_variance = (
         pd.DataFrame({trait: found.samples[name] for trait, found in by_trait.items()}, qc.kept(quality["verdict"]))
         for name in ("phenotype", "weight", "error_variance")
