@@ -8,7 +8,8 @@ from gptools import simulate
 from gptools.index import SelectionIndex
 from gptools.models import MultiTrait
 
-TRAITS, SHARE, RUNS = ["A", "B", "C"], 0.1, 100
+TRAITS, SHARE = ["A", "B", "C"], 0.1
+RUNS = {400: 100, 1600: 40}  # By the number of lines with records
 CORRELATION = np.array([[1, 0.6, -0.4], [0.6, 1, 0], [-0.4, 0, 1]])
 HERITABILITY = np.array([0.3, 0.6, 0.5])
 GOALS = {
@@ -19,13 +20,13 @@ GOALS = {
 }
 
 
-def run(seed):
-    """600 doubled haploids, of which 400 have records. Every trait has a genetic standard deviation of 1."""
+def run(n, seed):
+    """Doubled haploids, of which two thirds have records. Every trait has a genetic standard deviation of 1."""
     rng = np.random.default_rng(seed)
-    g = simulate.population(n_samples=600, n_markers=1000, n_families=30, n_chromosomes=10, seed=seed).genotypes
+    g = simulate.population(n_samples=n * 3 // 2, n_markers=1000, n_families=30, n_chromosomes=10, seed=seed).genotypes
     true = g.to_numpy()[:, ::5] @ rng.normal(size=(200, 3)) @ np.linalg.cholesky(CORRELATION).T
     true = pd.DataFrame((true - true.mean(axis=0)) / true.std(axis=0), g.samples, TRAITS)
-    records = (true + rng.normal(size=true.shape) * np.sqrt(1 / HERITABILITY - 1)).sample(400, random_state=rng)
+    records = (true + rng.normal(size=true.shape) * np.sqrt(1 / HERITABILITY - 1)).sample(n, random_state=rng)
     model = MultiTrait().fit(g, records)
     values = pd.DataFrame(model.breeding_values(g), g.samples, TRAITS)
     uncertainty = model.error_covariances(g), model.own_kinship(g), model.genetic_covariance_
@@ -43,6 +44,7 @@ def run(seed):
 
 
 if __name__ == "__main__":
-    results = pd.DataFrame([row for seed in range(RUNS) for row in run(seed)]).groupby("goal", sort=False)
-    show(results.mean().reset_index().to_dict("records"))
-    print(f"The largest standard error of these means is {results.sem().max().max():.3f}.")
+    for n, runs in RUNS.items():
+        results = pd.DataFrame([row for seed in range(runs) for row in run(n, seed)]).groupby("goal", sort=False)
+        print(f"{n:,} lines with records. The largest standard error of a mean is {results.sem().max().max():.3f}.")
+        show(results.mean().reset_index().to_dict("records"))

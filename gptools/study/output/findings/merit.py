@@ -9,6 +9,7 @@ from gptools.study.output.findings import Findings
 from gptools.study.output.findings.phrases import sourced
 
 LOW_HERITABILITY = 0.1
+LOW_RELIABILITY = 0.4
 NOTABLE = 0.05  # A response in genetic standard deviations
 
 
@@ -47,6 +48,11 @@ def of_merit(
         f"The best lines are {leaders}. The index has a mean reliability of {lines['reliability'].mean():.2f}.",
     ]
     doubts = [*goal_doubts(parameters), *notes]
+    if (parameters.merit.desired_gains or parameters.merit.hold) and lines["reliability"].mean() < LOW_RELIABILITY:
+        doubts.append(
+            "The index has a low reliability, as when a goal goes against the genetic correlations. The response may "
+            "then miss the proportions that you asked for, and a held trait may move."
+        )
     for trait, row in response.iterrows():
         if row["goal"] * row["response"] < 0 and abs(row["response"]) > NOTABLE * row["genetic_sd"]:
             doubts.append(
