@@ -33,6 +33,11 @@ def test_a_list_of_crosses_is_read_as_users_write_it(tmp_path, text):
     assert read_pairs(tmp_path / "pairs.csv", KNOWN) == [("007", "B 73"), ("2", "3")]
 
 
+def test_an_unknown_name_is_not_cut_into_known_ones(tmp_path):
+    (tmp_path / "pairs.csv").write_text("007,1\n2/3,x\n")
+    assert read_pairs(tmp_path / "pairs.csv", KNOWN) == [("007", "1"), ("2/3", "x")]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [("007,2\n3,\n", "3. names only one"), ("a,b\nc,d\n", "lists no cross"), ("1,007,3\n2,x,1\n", "more than two")],

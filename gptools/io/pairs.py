@@ -13,7 +13,7 @@ from gptools.io.samples import list_layouts
 MOST_COLUMNS = 100
 _FIRST = ["parent1", "p1", "female", "femaleparent", "mother", "dam", "seedparent", "parenta", "line1", "id1", "v1"]
 _SECOND = ["parent2", "p2", "male", "maleparent", "father", "sire", "pollenparent", "parentb", "line2", "id2", "v2"]
-_BETWEEN = r"\s+[xX]\s+|\s*[\u00d7/*]\s*"
+_BETWEEN = r"\s+[xX]\s+|\s*\u00d7\s*", r"\s*/\s*"
 
 
 def read_pairs(path: Path, known: Iterable[str]) -> list[tuple[str, str]]:
@@ -32,9 +32,12 @@ def read_pairs(path: Path, known: Iterable[str]) -> list[tuple[str, str]]:
         In the file's order.
     """
     names, layouts = set(known), list_layouts(path)
-    layouts[3:3] = [
-        [[part for cell in row for part in re.split(_BETWEEN, cell)] for row in rows] for rows in layouts[:3]
-    ]
+    if not any(sum(cell in names for cell in row) > 1 for rows in layouts[:3] for row in rows):
+        layouts[3:3] = [
+            [[part for cell in row for part in re.split(between, cell, maxsplit=1)] for row in rows]
+            for rows in layouts[:3]
+            for between in _BETWEEN
+        ]
     rows = max(layouts, key=lambda rows: sum(min(2, sum(cell in names for cell in row)) for row in rows))
     table = pd.DataFrame([dict(enumerate(row[:MOST_COLUMNS])) for row in rows if any(row)], dtype="str").fillna("")
     pairs = _headed(table, names)
