@@ -1,13 +1,19 @@
 """What imputation does for predictions: a cheap cohort among the mice, and SoyNAM's missing calls."""
 
 import argparse
+import os
+import tempfile
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import simulated
+import whole_studies
 from harness import cpu_timed, shared, show
 from real_traits import prepared, read
-from sklearn.linear_model import RidgeClassifierCV, RidgeCV
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import RidgeCV
 
 import gptools
 from gptools import Genotypes, metrics, simulate, split, validation
@@ -67,7 +73,8 @@ def mice(draws: int) -> None:
         show(lines.groupby(keys).apply(summary).reset_index().to_dict("records"))
 
 
-def soynam(n_lines: int) -> None:
+def soynam(n_lines: int | None) -> None:
+    """Yield within families; and whether the pattern of missing calls can be read from the completed genotypes."""
     folder = shared() / "data/soynam"
     g = gptools.read_genotypes(folder / "genotypes.csv.gz", folder / "map.csv")
     table = pd.read_csv(folder / "line_means.csv", index_col="strain").dropna(subset="yield")
@@ -75,35 +82,54 @@ def soynam(n_lines: int) -> None:
     g = g.select(samples=rng.permutation(g.samples.intersection(table.index))[:n_lines])
     g = Genotypes(g.calls(), g.samples, g.markers, g.ploidy)
     y, family = (table.loc[g.samples, name] for name in ("yield", "family"))
-    assignment, half = split.draw_split(g.samples, folds=4), np.arange(len(g)) % 2 == 0
+    assignment, rows, held_out = split.draw_split(g.samples, folds=4), [], []
 
     # Real families differ in their genotypes too. So eight made-up batches each lose what one real line lacks.
-    batch = rng.integers(8, size=len(g))
-    batched = without(g, (g[:8].calls() < 0)[:, batch])
-    rows, held_out = {}, []
+    some, half = slice(2000), np.arange(len(g[:2000])) % 2 == 0
+    batch = rng.integers(8, size=len(half))
+    batched = without(g[some], (g[:8].calls() < 0)[:, batch])
+
+    def told(dosages: np.ndarray, label: np.ndarray) -> float:
+        forest = RandomForestClassifier(100, random_state=0).fit(dosages[half], label[half])
+        return forest.score(dosages[~half], label[~half])
+
     for method, fill in ("mean", Genotypes.filled), ("imputed", gptools.impute):
         filled = fill(g)
         data = prepared(g if method == "mean" else filled, y, assignment)
-        name = "GBLUP" if method == "mean" else method  # The scores' baseline
-        predicted = validation.evaluate({name: gptools.models.GBLUP()}, [*data.folds, data.test]).held_out
-        held_out.append(predicted.assign(group=predicted["sample"].map(family)))
-        fractions, dosages = np.abs(filled.to_numpy() - np.rint(filled.to_numpy())), fill(batched).to_numpy()
-        ridges = np.geomspace(0.1, 1e4, 6)
-        by_fractions = RidgeCV(ridges).fit(fractions[half], y[half]).predict(fractions[~half])
-        families, batches = (
-            RidgeClassifierCV(ridges).fit(x[half], label[half]).score(x[~half], label[~half])
-            for x, label in ((fractions, family), (dosages, batch))
+        data = replace(data, covariates=pd.get_dummies(family, dtype=float).loc[data.samples.index])
+        name = "GBLUP" if method == "mean" else method  # The baseline of the paired difference
+        held_out.append(validation.evaluate({name: gptools.models.GBLUP()}, [*data.folds, data.test]).held_out)
+        dosages = filled[some].to_numpy()
+        uncertain = np.abs(dosages - 1) < 0.9  # Inbred lines have few heterozygous calls.
+        by_gaps = RidgeCV(np.geomspace(1, 1e5, 6)).fit(uncertain[half], y[some][half]).predict(uncertain[~half])
+        rows.append(
+            {
+                "method": method,
+                "gaps_visible": uncertain[(g[some].calls() < 0).T].mean(),
+                "calls_alike": uncertain[(g[some].calls() >= 0).T].mean(),
+                "yield_r_from_those": np.corrcoef(by_gaps, y[some][~half])[0, 1],
+                "family_told": told(dosages, family[some].to_numpy()),
+                "batch_told": told(fill(batched).to_numpy(), batch),
+            }
         )
-        rows[name] = {
-            "method": method,
-            "fraction_size": np.square(fractions).sum() / filled.to_numpy().var(axis=0).sum() / len(g),
-            "yield_r_from_fractions": np.corrcoef(by_fractions, y[~half])[0, 1],
-            "family_from_fractions": families,
-            "batch_from_dosages": batches,
-        }
-    scores = metrics.score(pd.concat(held_out)).query("split == 'all' and metric in ['r', 'r_within_groups']")
+    scores = metrics.score(pd.concat(held_out)).query("split == 'all' and metric in ['r', 'r_minus_gblup']")
     show(scores[["model", "metric", "value", "low", "high"]].replace("GBLUP", "mean").to_dict("records"))
-    show(list(rows.values()))
+    show(rows)
+
+
+def wide(n: int, m: int) -> None:
+    """Preprocessing and GBLUP with a third of the lines at 2,000 markers, with imputation and without."""
+    rows = []
+    with tempfile.TemporaryDirectory() as scratch:
+        stem, files = simulated.files(Path(scratch), n, m, inbred=True), [f"{scratch}/{name}.bed" for name in "ab"]
+        g, cheap = gptools.read_genotypes(stem), np.arange(n) % 3 == 0
+        for part, path in zip((g[~cheap], g[cheap, :: m // 2000]), files, strict=True):
+            gptools.io.write_genotypes(part, path)
+        for fill in "mean", "auto":
+            before = os.times().children_user
+            usage = whole_studies.run(stem, "predict", genotypes=files, qc={"fill": fill})
+            rows.append({"fill": fill, **usage, "cpu_s": os.times().children_user - before})
+    show(rows)
 
 
 def storage(n: int = 1110, m: int = 50_000) -> None:
@@ -128,10 +154,15 @@ def storage(n: int = 1110, m: int = 50_000) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["mice", "soynam", "storage"])
-    parser.add_argument("--draws", type=int, default=3)
-    parser.add_argument("--lines", type=int, default=2400, help="of SoyNAM's")
+    parser.add_argument("part", choices=["mice", "soynam", "storage", "wide"])
+    parser.add_argument("--draws", type=int, default=3, help="for mice")
+    parser.add_argument("--lines", type=int, help="for soynam, all by default; for wide, 150")
+    parser.add_argument("--markers", type=int, default=500_000, help="for wide")
     arguments = parser.parse_args()
-    {"mice": lambda: mice(arguments.draws), "soynam": lambda: soynam(arguments.lines), "storage": storage}[
-        arguments.part
-    ]()
+    parts = {
+        "mice": lambda: mice(arguments.draws),
+        "soynam": lambda: soynam(arguments.lines),
+        "storage": storage,
+        "wide": lambda: wide(arguments.lines or 150, arguments.markers),
+    }
+    parts[arguments.part]()
