@@ -285,6 +285,11 @@ def test_darts_places_and_strands(read):
     assert_array_equal(g.dosages(), [[1, 2], [0, 2]])
 
 
+def test_dartag_with_its_columns_reversed(read):
+    g = read([row[::-1] for row in LAYOUTS["DArTag"][0]])
+    assert_array_equal(g.select(samples=SAMPLES).dosages(), DOSAGES)
+
+
 def test_clones_may_be_samples(read):
     assert read("CloneID,m1,m2\nAtlantic,0,2\nLamoka,1,2", samples=["Lamoka"]).samples.tolist() == [
         "Atlantic",

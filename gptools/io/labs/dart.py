@@ -35,7 +35,6 @@ _SNP_NAME = r"^(?:\d+\|.*-|X?\d+[._]F[._].*[-._])\d+[:._][ACGT][>._][ACGT]$"
 _CHANGE = r"(?P<at>\d+|-)[:._](?P<ref>[ACGT])[>._](?P<alt>[ACGT])$"
 _READS_NAME = r".*\|(?:Ref|Alt|RefMatch|AltMatch|Other)(?:_\d+)?$"
 _FRACTION = re.compile(r"\d[.,]\d*[1-9]")
-_STARS = ("*", "")
 
 
 def find_report(head: Head) -> Header | None:
@@ -48,7 +47,7 @@ def find_report(head: Head) -> Header | None:
         alone = clones is not None and sum(map(_is_known, header.words[:50])) == 1
         return None if alone and not all(cell[:1].isdigit() for cell in header.cells(clones or 0)) else header
     for (_, above), (at, cells) in pairwise(head.glances.items()):
-        if above[0] == "*" != cells[0]:
+        if above[0] == "*" and "*" not in cells:
             return head.header_at(at)
     named = (any(re.match(_SNP_NAME, cell) for cell in cells[:3]) for cells in head.glances.values())
     return head.table if any(named) else None
@@ -69,7 +68,7 @@ def read_report(header: Header, request: Request) -> Genotypes:
     grid = read_columns(header, about, columns, letters=letters)
     known = [name for name in grid.leads if _is_known(text.word(name)) or name.startswith("column ")]
     request.note_unused(grid.leads.columns.drop(known))
-    starred = any(row[:1] == ["*"] for row in header.above)
+    starred = any("*" in row for row in header.above)
     return _genotypes(grid, samples, request, as_delivered=starred)
 
 
@@ -142,7 +141,8 @@ def _describing_columns(header: Header, request: Request) -> list[int]:
 def _sample_names(header: Header, columns: list[int], request: Request) -> pd.Index:
     """The header holds them or, as in DArTag, DArT's own numbers; then they are in the last row of stars."""
     names = [header.names[at] for at in columns]
-    above = [row for row in header.above if any(row) and len(row) > max(columns, default=0) and row[0] in _STARS]
+    above = [row for row in header.above if any(row) and len(row) > max(columns, default=0)]
+    above = [row for row in above if "*" in row or not row[0]]
     if not all(name.isdigit() and len(name) > 2 for name in names):
         return pd.Index(names, dtype="str")
     last = [above[-1][at] for at in columns] if above else []
