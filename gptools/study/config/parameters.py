@@ -349,6 +349,12 @@ class Parameters(Section):
         return [*self.groups, *self.hybrid_parents, *self.trial_columns, *chain.from_iterable(self.blocks)]
 
     @property
+    def columns_of_environments(self) -> list[str]:
+        """Those that hold a trait's environments, or that group environments. They are no traits by default."""
+        section = self.environments
+        return [*chain.from_iterable(self.environment_columns.values()), *section.by, *section.target_columns]
+
+    @property
     def trial_columns(self) -> list[str]:
         """`environment`, and the column that names stacked sheets unless it has been given another role."""
         roles = [*self.environment, *self.covariates, *self.groups, *chain.from_iterable(self.blocks)]

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from gptools._util.errors import InputError
 from gptools.environments import ALL, Environments, environment_means
 from gptools.mixed.additive import across_families, covariate_effects
 from gptools.study.inputs.environments import USED, environment_plots, environment_verdicts, named_targets
@@ -32,6 +33,8 @@ def trait_environments(study: Study, trait: str, data: Dataset) -> Environments:
     cells = found.cells.reindex(samples).sub(pd.Series(effects, samples), axis=0).rename_axis("sample")
     verdict[cells.columns[cells.count() == 0]] = "none of its lines passed the filters"
     cells = cells.dropna(how="all").dropna(how="all", axis=1)
+    if cells.shape[1] < 2:
+        raise InputError(f'The filters of `qc` leave "{trait}" with lines in fewer than two environments.')
     wanted = {ALL: list(cells), **named_targets(study.records, trait, study.genotypes.samples)}
     targets = {name: [one for one in members if one in cells] for name, members in wanted.items()}
     empty = pd.Series(

@@ -113,8 +113,7 @@ class Records:
         kinds = self.parameters.kinds
         labels = [name for name in self.columns if kinds.get(name, "text" * (name in self.facts["design"])) == "text"]
         taken = {*self.parameters.design_columns, *self.facts["factors"], *self.facts["covariates"], *labels}
-        section = self.parameters.environments
-        taken.update(*self.parameters.environment_columns.values(), section.by, section.target_columns)
+        taken.update(self.parameters.columns_of_environments)
         usable = [name for name in self.columns if name not in taken and (name in self.faults or self.kind(name))]
         if not usable:
             raise InputError(

@@ -93,7 +93,15 @@ def describe_study(study: Study, faults: list[str]) -> Iterator[str]:
         yield f'  Covariate "{name}": ' + ("a number" if numeric else f"a factor of {records[name].nunique()} levels")
     if p.trial_columns:
         yield f"  Environments are named in {examples(p.trial_columns)}"
-    used = {*study.records.traits, *p.index_traits, *p.compare.helping_traits, *p.design_columns}
+    used = {
+        *study.records.traits,
+        *p.index_traits,
+        *p.compare.helping_traits,
+        *p.design_columns,
+        *p.columns_of_environments,
+        *p.keep_rows,
+        *p.drop_rows,
+    }
     if unused := [name for name in study.records.columns if name not in used]:
         yield f"  Columns not used: {examples(unused, most=8)}"
 
