@@ -10,6 +10,7 @@ import gptools
 from gptools import InputError
 from gptools.kinship import kinship, kinship_with
 from gptools.mixed.several import fit_columns, likelihood, solvers
+from gptools.mixed.several.structures import order_pair
 from gptools.models import GBLUP, MultiTrait, load_model, save_model
 
 GENETIC = np.array([[0.5, 0.4, -0.2], [0.4, 0.6, -0.1], [-0.2, -0.1, 0.4]])
@@ -126,6 +127,15 @@ def test_the_low_rank_likelihood_is_near_the_exact_one_and_its_effects_are_exact
     genetic = rough.genetic / matrix.diagonal().mean()
     twin = Twin(matrix, y, np.ones_like(y), [np.ones((len(y), 1))] * 3, genetic, rough.residual)
     assert_allclose(rough.expected.T.ravel(), twin.expected(), atol=1e-4)
+
+
+def test_a_large_table_ends_with_more_eigenvectors_than_it_searched_with(g, monkeypatch):
+    matrix, y = kinship(g), simulated(g, 2 * GENETIC, RESIDUAL / 2).to_numpy()
+    monkeypatch.setattr(likelihood, "cheapest_solver", lambda *given: solvers.LowRank(*given, rank=30))
+    refined = fit_columns(matrix, y)
+    monkeypatch.undo()
+    exact = fit_columns(matrix, y, orders=order_pair(refined.structures.iloc[0, :2]))
+    assert_allclose(refined.genetic, exact.genetic, atol=0.05)
 
 
 HARD = {

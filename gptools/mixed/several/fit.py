@@ -1,7 +1,7 @@
 """From a table of records to its covariances, their standard errors, and the lines' effects."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +10,7 @@ import pandas as pd
 from gptools._util.errors import InputError
 from gptools._util.parallel import serial_blas
 from gptools.mixed.several.likelihood import Estimate, Likelihood, State, entry_directions
-from gptools.mixed.several.search import akaike_weights, one_structure, search_structures
+from gptools.mixed.several.search import akaike_weights, one_structure, refitted, search_structures
 from gptools.mixed.several.structures import Order
 
 MOST_COLUMNS = 100
@@ -156,6 +156,9 @@ def fit_columns(
 
     likelihood, rough = table.likelihood, table.rough_correlations()
     estimates = [one_structure(likelihood, rough, orders)] if orders else search_structures(likelihood, rough)
+    if not orders and (finer := likelihood.solver.finer()) is not likelihood.solver:
+        likelihood = replace(likelihood, solver=finer)  # Among so many records, one structure has nearly all weight.
+        estimates = [refitted(likelihood, estimates[akaike_weights(estimates).argmax()])]
     covariances = np.average([one.covariances for one in estimates], axis=0, weights=akaike_weights(estimates))
     covariances[1] += np.diag((likelihood.floor - np.diagonal(covariances[1])).clip(0))
     state = likelihood.at(covariances)

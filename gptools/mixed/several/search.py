@@ -45,6 +45,12 @@ def search_structures(likelihood: Likelihood, phenotypic: np.ndarray) -> list[Es
     return list(fits.values())
 
 
+def refitted(likelihood: Likelihood, estimate: Estimate) -> Estimate:
+    """The same structure under a likelihood that differs a little."""
+    start = np.concatenate(estimate.points)
+    return likelihood.maximise(estimate.structures, start, _rough_gain(likelihood, start))
+
+
 def akaike_weights(estimates: list[Estimate]) -> np.ndarray:
     independent = np.array([not any(part.n_factors for part in estimate.structures) for estimate in estimates])
     return softmax(np.log(INDEPENDENCE_ODDS) * independent - np.array([estimate.aic / 2 for estimate in estimates]))

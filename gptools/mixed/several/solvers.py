@@ -21,7 +21,8 @@ type Loadings = list[np.ndarray] | None
 """If they are known, the factors that leave G and R diagonal."""
 
 MOST_EQUATIONS = 4000  # The largest dense matrix that is inverted at each step for an exact likelihood
-LOW_RANK_EQUATIONS = 2500
+LOW_RANK_EQUATIONS, FINER_EQUATIONS = 2000, 6000
+ENOUGH_RANK = 500  # On SoyNAM's lines, more eigenvectors hardly move the estimates.
 MOST_DECOMPOSED = 6000  # Lines whose relationship is decomposed whole
 
 
@@ -51,6 +52,10 @@ class Solver(ABC):
     def exact(self, inverse: Inverse, genetic: np.ndarray, residual: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
         """`inverse.solve`, without any approximation that serves the likelihood."""
         return inverse.solve
+
+    def finer(self) -> Solver:
+        """One that approximates less, for a few last steps; itself if there is none."""
+        return self
 
     def coherent(self, cross: np.ndarray, own: np.ndarray) -> np.ndarray:
         """Other lines' relationships with these, made to fit the matrix that `related` multiplies by."""
@@ -230,8 +235,8 @@ class LowRank(Solver):
 
     def __init__(self, relationship: np.ndarray, weight: np.ndarray, rank: int | None = None) -> None:
         n = len(relationship)
-        rank = min(rank or LOW_RANK_EQUATIONS // max(len(weight), 5), n - 1)
-        self.relationship, self.spread, self.recorded = relationship, _spread(weight), weight > 0
+        rank = min(rank or LOW_RANK_EQUATIONS // len(weight), ENOUGH_RANK, n - 1)
+        self.relationship, self.spread, self.weight = relationship, _spread(weight), weight
         self.values, self.vectors = _leading_eigenvectors(relationship, rank)
         self.rest = float(np.clip((np.trace(relationship) - self.values.sum()) / (n - rank), 1e-9, None))
         self.factor = self.vectors * np.sqrt((self.values - self.rest).clip(0))
@@ -241,7 +246,7 @@ class LowRank(Solver):
 
     def invert(self, genetic: np.ndarray, residual: np.ndarray, loadings: Loadings = None) -> Inverse:
         factor, (t, rank) = self.factor, (len(genetic), self.factor.shape[1])
-        both, spread = (by_cell.T[:, :, None] * by_cell.T[:, None] for by_cell in (self.recorded, self.spread))
+        both, spread = (by_cell.T[:, :, None] * by_cell.T[:, None] for by_cell in (self.weight > 0, self.spread))
         own = np.where(both, spread * residual + self.rest * genetic, np.eye(t))
         precision = np.linalg.inv(own) * both  # For each line
         variances, axes = np.linalg.eigh(genetic)
@@ -284,7 +289,7 @@ class LowRank(Solver):
             return LinearOperator((np.prod(shape),) * 2, lambda x: function(x.reshape(shape)).ravel(), dtype=float)
 
         def covariance(cells: np.ndarray) -> np.ndarray:
-            inherited = self.recorded * (genetic @ _times(cells, self.relationship))
+            inherited = (self.weight > 0) * (genetic @ _times(cells, self.relationship))
             return inherited + self.spread * (residual @ (self.spread * cells))
 
         def solve(cells: np.ndarray) -> np.ndarray:
@@ -292,6 +297,10 @@ class LowRank(Solver):
             return cg(matrix, cells.ravel(), M=guess, rtol=1e-7, maxiter=500)[0].reshape(cells.shape)
 
         return solve
+
+    def finer(self) -> Solver:
+        rank = min(FINER_EQUATIONS // len(self.weight), ENOUGH_RANK, len(self.relationship) - 1)
+        return LowRank(self.relationship, self.weight, rank) if rank > 1.3 * len(self.values) else self
 
     def coherent(self, cross: np.ndarray, own: np.ndarray) -> np.ndarray:
         leading = cross @ self.vectors

@@ -11,9 +11,9 @@ from gptools.validation import Dataset
 
 
 def with_secondary_findings(
-    findings: Findings, data: Dataset, joint: MultiTrait | None, metrics: pd.DataFrame
+    findings: Findings, data: Dataset, joint: MultiTrait | None, metrics: pd.DataFrame, best: str
 ) -> Findings:
-    """`joint` is the model of all traits, with the target first."""
+    """`joint` is the model of all traits, with the target first. `best` is the recommended model."""
     if not (secondary := data.secondary) or not joint:
         return findings
     pairs = joint.correlations_.query("first == @secondary.target").set_index("second")
@@ -36,6 +36,8 @@ def with_secondary_findings(
             else "new lines that have only genotypes, since the held-out lines' other traits were held out with them"
         )
         answer.append(f"MultiTrait gives {headline(scores)}: {against_gblup(scores)}. That is for {question}.")
+        if secondary.known and best == "MultiTrait":
+            doubts.insert(0, f"The score is for {question}. Lines without one are predicted less well.")
     lines = {line for one in secondary.traits.values() for line in one.genotypes.samples}
     if others := len(lines.difference(data.samples.index)):
         answer.append(f"It also learns from {counted(others, 'line')} with only a secondary trait.")
