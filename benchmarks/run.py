@@ -19,6 +19,7 @@ METHOD_SCRIPTS = (
     "bts.py",
     "networks.py",
     "bayes.py",
+    "several_traits.py gemma sparse",
     "xgboost_search.py",
     "panels.py speed",
     "imputation.py",

@@ -254,7 +254,7 @@ class Predictor:
             name: (values[~np.isin(name_digests(values.index), self.secondary_of.get(name, [""]))], covariates)
             for name, (values, covariates) in secondary.items()
         }
-        lines = self.model.assess(g, unseen, recovered_shares(g))
+        lines = self.model.assess(g, unseen)
         spread = lines.pop("predictive_sd")
         if self.interval is not None:
             lines["low"], lines["high"] = (lines["prediction"] + sign * self.interval * spread for sign in (-1, 1))

@@ -9,12 +9,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from studies import ROOT, command, demo_phenotypes, table, write_study
 
 import gptools
-from gptools import Predictor, models, validation
+from gptools import InputError, Predictor, models, validation
+from gptools.models.storage import candidates_text, load_candidates
 from gptools.study.config.stages import STAGES
 from gptools.study.inputs.phenotypes import trait_phenotypes
 from gptools.study.inputs.secondary import with_secondary_traits
 from gptools.study.inputs.study import Study
 from gptools.study.output.results import basis_of
+from gptools.study.run.check import check_stage_files
 
 MODEL = models.MultiTrait("unstructured")
 
@@ -87,6 +89,24 @@ def test_a_declared_trait_predicts_its_own_line_but_never_trains_the_model(simul
     assert not model.assess(g, {"Canopy": (records["Canopy"][g.samples[:3]], None)})["own_records"].any()
 
 
+def test_with_the_family_as_a_covariate_it_is_saved_explained_and_refitted(simulated, tmp_path):
+    data, _ = dataset(study_of(tmp_path, simulated[2][:150], known=["Canopy"], covariates="family", groups=None))
+    model, g = data.test.fit(MODEL), data.test.held_out.genotypes
+    errors = pd.concat(fold.predictions(model, "MultiTrait") for fold in data.folds)
+    Predictor.from_fitted(model, data.test.training, data.folds, errors).save(tmp_path / "model")
+    predictor = Predictor.load(tmp_path / "model")
+    lines, effects = predictor.predict(g).table, predictor.marker_effects()["effect"].to_numpy()
+    assert_allclose(lines["prediction"], model.expected_value_ + model.explain(g).sum(axis=1), atol=1e-4)
+    assert np.ptp(lines["breeding_value"] - g.sample_sums(effects)) < 1e-4
+    assert lines["breeding_value"].std() > lines["prediction"].std()  # It keeps the families' differences.
+    held = {"Canopy": (simulated[2]["Canopy"], None)}
+    again = predictor.predict(data.test.training.genotypes, secondary=held).table
+    assert not again["own_records"].any()
+    (tmp_path / "candidates.json").write_text(candidates_text({"MultiTrait": model}))
+    reduced = data.test.fit(load_candidates(tmp_path / "candidates.json")["MultiTrait"], g.markers.index[::3])
+    assert np.corrcoef(reduced.predict(g), model.predict(g))[0, 1] > 0.8
+
+
 def test_results_rest_on_the_secondary_records_and_only_the_comparison_on_their_choice(simulated, tmp_path):
     def bases(records, **settings):
         study = Study.open(study_of(tmp_path, records, **settings))
@@ -103,7 +123,7 @@ def test_results_rest_on_the_secondary_records_and_only_the_comparison_on_their_
     ("compare", "message"),
     [
         ({"secondary_traits": {"Yield": "Canopi"}}, '"Canopy"'),
-        ({"secondary_traits": {"Yeild": "Canopy"}}, '"Yield"'),
+        ({"secondary_traits": {"Yeild": "Canopy", "Yield": "Canopy"}}, "Yeild"),
         ({"secondary_traits": {"Yield": "Yield"}}, "its own secondary trait"),
         ({"secondary_traits": {"Yield": "family"}}, "describes the samples"),
         ({"secondary_traits": {"Yield": "Colour"}}, "has classes"),
@@ -114,9 +134,8 @@ def test_results_rest_on_the_secondary_records_and_only_the_comparison_on_their_
 def test_check_refuses_what_cannot_be_a_secondary_trait(simulated, tmp_path, compare, message):
     records = simulated[2]
     records = records.assign(Colour=np.resize(["red", "white"], len(records)), Rare=records["Canopy"][:15])
-    result = command("check", study_of(tmp_path, records, compare=compare))
-    assert result.exit_code != 0
-    assert message in result.output
+    with pytest.raises(InputError, match=message):
+        check_stage_files(Study.open(study_of(tmp_path, records, compare=compare)), "Yield", [STAGES["compare"]])
 
 
 def test_a_study_recommends_saves_and_uses_it(simulated, tmp_path):

@@ -10,6 +10,7 @@ from sklearn.utils import Tags
 from gptools._util.errors import InputError, examples
 from gptools._util.parallel import serial_blas
 from gptools.genotypes import Genotypes
+from gptools.genotypes.imputed import recovered_shares
 from gptools.kinship import kinship, kinship_scale, kinship_with
 from gptools.kinship.products import tiles
 from gptools.mixed.several import fit_columns, summary
@@ -236,7 +237,8 @@ class MultiTrait(GenomicRegressor):
             Samples x columns x columns. The diagonals are the prediction error variances.
         """
         g, errors = self.view(X), self.uncertainty()
-        return np.concatenate([errors(*kinship_with(g[rows], self.reference_)) for rows in tiles(len(g))])
+        missed = (1 - recovered_shares(g))[:, None, None] * self.covariances_[0]  # What imputation could not recover
+        return missed + np.concatenate([errors(*kinship_with(g[rows], self.reference_)) for rows in tiles(len(g))])
 
     def own_kinship(self, X: Samples) -> np.ndarray:
         """Each sample's kinship with itself, over the training samples' mean.
@@ -252,7 +254,8 @@ class MultiTrait(GenomicRegressor):
             Times `genetic_covariance_`, it is the covariance of the sample's true breeding values.
         """
         g = self.view(X)
-        return np.concatenate([kinship_with(g[rows], self.reference_)[1] for rows in tiles(len(g))]) / self.diagonal_
+        seen = np.concatenate([kinship_with(g[rows], self.reference_)[1] for rows in tiles(len(g))])
+        return seen / self.diagonal_ + 1 - recovered_shares(g)
 
     def reliability(self, X: Samples) -> np.ndarray:
         """The expected squared correlation of each breeding value with the true one.
@@ -267,8 +270,9 @@ class MultiTrait(GenomicRegressor):
         numpy.ndarray
             Samples x columns.
         """
-        prior = np.outer(self.own_kinship(X), np.diagonal(self.covariances_[0]))
-        explained = prior - np.diagonal(self.error_covariances(X), axis1=1, axis2=2)
+        g = self.view(X)
+        prior = np.outer(self.own_kinship(g), np.diagonal(self.covariances_[0]))
+        explained = prior - np.diagonal(self.error_covariances(g), axis1=1, axis2=2)
         return (explained / np.where(prior > 0, prior, 1)).clip(0, 1)
 
     def uncertainty(self) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:

@@ -58,9 +58,7 @@ class MultiTraitTarget(GenomicRegressor, LinearScore):
     def inherited_(self) -> MultiTrait:
         return self.across_families_ or self.joint_
 
-    def assess(
-        self, X: Samples, records: OwnRecords | None = None, recovered: np.ndarray | None = None
-    ) -> pd.DataFrame:
+    def assess(self, X: Samples, records: OwnRecords | None = None) -> pd.DataFrame:
         """Predict the target from the markers and from the candidates' own records of the traits in `known_`.
 
         Parameters
@@ -70,8 +68,6 @@ class MultiTraitTarget(GenomicRegressor, LinearScore):
         records
             Only the differences among the candidates count, so their trial need not be one of the training set's.
             They must not be records that the model was fitted on.
-        recovered
-            The share of each sample's marker variance that is known; by default all.
 
         Returns
         -------
@@ -79,8 +75,8 @@ class MultiTraitTarget(GenomicRegressor, LinearScore):
             By sample: prediction, predictive_sd, breeding_value, pev, reliability, and how many own_records were used.
         """
         g, records = self.view(X), {name: own for name, own in (records or {}).items() if name in self.known_}
-        table = _with_own_records(self.joint_, g, records, recovered)
-        inherited = _with_own_records(self.inherited_, g, records, recovered) if self.across_families_ else table
+        table = _with_own_records(self.joint_, g, records)
+        inherited = _with_own_records(self.inherited_, g, records) if self.across_families_ else table
         spread = np.sqrt(table["pev"] + self.joint_.covariances_[1][0, 0])
         return inherited.assign(prediction=self.joint_.mean_[0] + table["breeding_value"], predictive_sd=spread)
 
@@ -94,15 +90,9 @@ class MultiTraitTarget(GenomicRegressor, LinearScore):
         return self.assess(held_out.genotypes, records)
 
 
-def _with_own_records(
-    model: MultiTrait, g: Genotypes, records: OwnRecords, recovered: np.ndarray | None
-) -> pd.DataFrame:
+def _with_own_records(model: MultiTrait, g: Genotypes, records: OwnRecords) -> pd.DataFrame:
     """What the markers say of each line is a prior, which its own records update."""
     (genetic, residual), values, errors = model.covariances_, model.breeding_values(g), model.error_covariances(g)
-    prior = model.own_kinship(g)[:, None, None] * genetic
-    if recovered is not None:  # What imputation missed is as unknown as the line itself.
-        unseen = (1 - recovered)[:, None, None] * genetic
-        prior, errors = prior + unseen, errors + unseen
     surprises = np.full(values.shape, np.nan)
     for name, (own, covariates) in records.items():
         if genetic[column := model.columns_.index(name), column] > 0:
@@ -111,7 +101,7 @@ def _with_own_records(
     covariance = np.where(seen[:, :, None] & seen[:, None], errors + residual, np.eye(len(genetic)))
     with_target = errors[:, 0] * seen
     gain = np.linalg.solve(covariance, with_target[:, :, None])[:, :, 0]
-    pev, variance = (errors[:, 0, 0] - np.vecdot(gain, with_target)).clip(0), prior[:, 0, 0]
+    pev, variance = (errors[:, 0, 0] - np.vecdot(gain, with_target)).clip(0), model.own_kinship(g) * genetic[0, 0]
     columns = {
         "breeding_value": values[:, 0] + np.vecdot(gain, np.nan_to_num(surprises)),
         "pev": pev,
