@@ -12,6 +12,7 @@ from studies import command, table, write_study
 
 from gptools import Genotypes, InputError, Predictor, design_panel, impute, io, models, simulate, validation
 from gptools.genotypes.alleles import mirror
+from gptools.genotypes.cohorts import low_density_cohorts
 from gptools.genotypes.imputed import is_imputed, observed
 from gptools.models.storage import load_model
 
@@ -57,6 +58,15 @@ def test_every_route_gives_a_line_the_same_prediction(case, tmp_path):
     assert_allclose(case.predictor.model.reliability(by_hand), expected["reliability"], atol=1e-5)
     with pytest.warns(UserWarning, match="were imputed"):
         assert_allclose(load_model(tmp_path).predict(new), expected["prediction"], atol=1e-5)
+
+
+@pytest.mark.parametrize("every", [3, 5, 10])
+def test_a_panel_of_every_kth_marker_is_seen_as_one(every):
+    calls = np.zeros((20, 9000))
+    calls[14:, np.arange(9000) % every > 0] = np.nan
+    (cohort,) = low_density_cohorts(Genotypes.from_numpy(calls))
+    assert cohort.samples.tolist() == list(range(14, 20))
+    assert cohort.markers.tolist() == list(range(0, 9000, every))
 
 
 def test_what_cannot_be_imputed_well_is_still_refused(case):

@@ -70,8 +70,13 @@ def cohort_labels(g: Genotypes, cohorts: list[Cohort]) -> pd.Series:
 
 
 def roughly_missing(g: Genotypes) -> np.ndarray:
-    """Each sample's share of missing calls, at up to 2,048 evenly spread markers."""
-    return 1 - (g.calls(slice(None, None, 1 + len(g.markers) // SCREENING_MARKERS)) >= 0).mean(axis=0)
+    """Each sample's share of missing calls, at up to 2,048 markers.
+
+    They are drawn the same way each time. A stride could fall on a panel of every k-th marker, and find no gap.
+    """
+    total = len(g.markers)
+    rows = np.random.default_rng(0).choice(total, min(total, SCREENING_MARKERS), replace=False)
+    return 1 - (g.calls(np.sort(rows)) >= 0).mean(axis=0)
 
 
 def calls_by_sample(g: Genotypes) -> np.ndarray:
