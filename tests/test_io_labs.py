@@ -12,7 +12,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from gptools import InputError, read_genotypes
 from gptools.genotypes import marker_table
-from gptools.genotypes.alleles import harmonise
+from gptools.genotypes.alleles import check_coding, harmonise
+from gptools.io import write_genotypes
 from gptools.io.labs import long
 
 NA = np.nan
@@ -169,6 +170,15 @@ LAYOUTS = {  # The rows, and whether they give the alleles.
         ],
         True,
     ),
+    "Flapjack, 0 and 1": ([["line", *MARKERS], *beside(SAMPLES, turned(spelled("0", "0/1", "1", "-")))], False),
+    "Flapjack, 1 and 2": ([["line", *MARKERS], *beside(SAMPLES, turned(spelled("1", "2/1", "2", "-")))], False),
+    "a matrix behind its wells": (
+        [
+            ["Plate name", "Well", "Sample_ID", "Batch", *MARKERS],
+            *beside([1] * 24, WELLS[0], SAMPLES, [1] * 24, turned(spelled("{0}", "{1} / {0}", "{1}", "FAIL"))),
+        ],
+        True,
+    ),
     "Flapjack": (
         [["# fjFile = GENOTYPE"], ["", *MARKERS], *beside(SAMPLES, turned(spelled("{0}", "{0}/{1}", "{1}", "-")))],
         True,
@@ -243,6 +253,40 @@ def test_a_and_b_take_their_nucleotides_from_the_snp_map(read):
     g = read(rows, map="\n".join(["Index,Name,Chromosome,Position,SNP,ILMN Strand", *lines]))
     swapped = marker_table(MARKERS, ref=[b for _, b in ALLELES], alt=[a for a, _ in ALLELES])
     assert_array_equal(harmonise(g, swapped, 2).genotypes.dosages(), 2 - DOSAGES)
+
+
+def test_a_manifest_gives_the_plus_strand(read):
+    manifest = "Illumina, Inc.\n[Heading]\nLoci Count ,2\n[Assay]\nIlmnID,Name,IlmnStrand,SNP,Chr,MapInfo,RefStrand\n"
+    manifest += "m-0_T,m,TOP,[A/T],1,5,-\nn-0_B,n,BOT,[T/C],1,9,+\n[Controls]\n0027:0027,Staining,Red,DNP (High)\n"
+    g = read("marker,a,b\nm,AA,AB\nn,BB,--", map=manifest)
+    assert g.markers.to_numpy().tolist() == [["1", 5, "T", "A"], ["1", 9, "T", "C"]]
+    assert_array_equal(g.dosages(), [[0, 1], [2, NA]])
+
+
+def test_a_cut_dartag_report_is_never_taken_for_dosages_of_alt(read, tmp_path):
+    cut = [["MarkerID", *SAMPLES], *beside(MARKERS, spelled("2", "1", "0", "NA"))]
+    alleles = "marker,ref,alt\n" + "".join(f"{name},A,G\n" for name in MARKERS)
+    with pytest.raises(InputError, match="doses are of REF"):
+        read(cut, map=alleles)
+    assert_array_equal(read(cut, map=alleles, coding="0/1/2").dosages(), 2 - DOSAGES)
+
+    whole, cut = read(LAYOUTS["DArTag"][0]), read(cut)  # Frequencies near one half cannot show the mirror.
+    check_coding(harmonise(whole, whole.markers, 2), whole.means)
+    for trained, new in (whole, cut), (cut, whole):
+        with pytest.raises(InputError, match="as they were delivered"):
+            check_coding(harmonise(new, trained.markers, 2), trained.means)
+    write_genotypes(whole, tmp_path / "g.vcf")
+    assert read_genotypes(tmp_path / "g.vcf").markers["alt"].isna().all()
+
+
+def test_flapjacks_zeros_and_ones_are_not_guessed_beside_diploids(read):
+    with pytest.raises(InputError, match="a single allele is a homozygote"):
+        read("# fjFile = GENOTYPE\n,m,n\na,0,1\nb,1,1", ploidy=2)
+
+
+def test_lgcs_samples_may_go_by_the_customers_names(read):
+    g = read("SubjectID,CustomerID,SNPID,Call\nL_1,Ada,m,A:A\nL_2,Bo,m,A:G", samples=["Ada", "Bo"])
+    assert g.samples.tolist() == ["Ada", "Bo"]
 
 
 def test_axiom_counts_b_whichever_allele_is_the_reference(read):

@@ -53,6 +53,23 @@ def test_platforms_that_differ_in_everything_are_merged(g, read):
     assert note(merged, "concordance of 100.0%")[1] == 10
 
 
+def test_a_map_may_be_that_of_one_platform(g, tmp_path):
+    cheap = g[60:, ::4]
+    sites = cheap.markers.rename(index="K{}".format)
+    io.write_genotypes(g[:60], array := tmp_path / "array.bed")
+    pd.DataFrame(cheap.dosages(), sites.index, cheap.samples).to_csv(panel := tmp_path / "panel.csv")
+    sites.to_csv(tmp_path / "map.csv")
+    merged = io.read_genotypes([array, panel], tmp_path / "map.csv")
+    assert_array_equal(merged[60:, ::4].dosages(), cheap.dosages())
+    assert note(merged, 'without it ("array.bed")')[1] == 1
+
+
+def test_shared_samples_show_a_matrix_that_counts_other_alleles_here_and_there(g, read):
+    cheap = g[50:, ::4]
+    with pytest.raises(InputError, match=r"disagree at 1\d of 150 markers"):
+        read(array_bed=g[:60], panel_csv=swapped(cheap, np.arange(150) % 10 == 0))
+
+
 def test_a_third_file_joins_through_the_second(g, read):
     merged = read(a_vcf=g[:30, :300], c_vcf=g[60:, 400:], b_vcf=g[30:60, 280:450])
     assert_array_equal(merged.select(samples=g.samples[60:], markers=g.markers.index[400:]).to_numpy(), g[60:, 400:])

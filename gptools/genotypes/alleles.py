@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gptools._util.errors import InputError, examples
-from gptools.genotypes.markers import UNKNOWN_ALT, UNKNOWN_REF, marker_places, unique_match
+from gptools.genotypes.markers import SOME_ALT, SOME_REF, UNKNOWN_ALT, UNKNOWN_REF, marker_places, unique_match
 from gptools.genotypes.matrix import Genotypes
 
 SAME, SWAPPED, UNCHECKED = "matched", "alleles swapped", "matched without alleles"
@@ -201,11 +201,18 @@ def check_coding(harmonised: Harmonised, means: np.ndarray) -> None:
             "Use `--trust-coding` only if the allele that this file counts (ALT, A1, or the map's) is the one that "
             "training counted. Letter calls without a map are counted by the alphabet, so it is not for them."
         )
-    if (unknown := used & file_lacks & ~model_lacks).any() and not _confirmed(expected[unknown], seen[unknown]):
+    one_dartag = (audit["alt"].eq(SOME_ALT) != audit["file_alt"].eq(SOME_ALT)).to_numpy()
+    if (unknown := used & file_lacks & (~model_lacks | one_dartag)).any() and not _confirmed(
+        expected[unknown], seen[unknown]
+    ):
+        way_out = (
+            "Of DArTag's reports ALT is counted, though their doses are of REF: give both files as they were delivered"
+            if model_lacks[unknown].any()
+            else "Give a map whose column `alt` names the counted allele, and `ref` the other"
+        )
         raise InputError(
-            "These genotypes do not say which allele they count, and their frequencies "
-            "do not show that it is the model's: they may count the other allele. Give a map whose column `alt` names "
-            "the counted allele, and `ref` the other. If they are coded like the training genotypes, "
+            "These genotypes do not say which allele they count, and their frequencies do not show that it is the "
+            f"model's: they may count the other allele. {way_out}. If they are coded like the training genotypes, "
             "`gptools predict --trust-coding` skips this check."
         )
     arbitrary = model_lacks | audit[["ref", "alt"]].eq("B").any(axis=1).to_numpy()  # B may be either parent.
@@ -298,7 +305,14 @@ def _renumbered(
 
 def _alleles(markers: pd.DataFrame, prefix: str = "") -> tuple[pd.Series, pd.Series]:
     ref, alt = (markers[prefix + name].astype("str").str.upper() for name in ("ref", "alt"))
-    return ref.mask(ref.isin([UNKNOWN_REF, UNKNOWN_ALT])), alt.mask(alt.isin([UNKNOWN_REF, UNKNOWN_ALT]))
+    unnamed = [UNKNOWN_REF, UNKNOWN_ALT, SOME_REF, SOME_ALT]
+    return ref.mask(ref.isin(unnamed)), alt.mask(alt.isin(unnamed))
+
+
+def unnamed_alleles(markers: pd.DataFrame) -> pd.Series:
+    """By marker, whether one of its alleles is unknown, so that no assay could be ordered."""
+    ref, alt = _alleles(markers)
+    return ref.isna() | alt.isna()
 
 
 def _lack_alleles(markers: pd.DataFrame, prefix: str = "") -> np.ndarray:

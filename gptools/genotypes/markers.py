@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 type Column = pd.Series | pd.Index | np.ndarray | list | None
 
 UNKNOWN_REF, UNKNOWN_ALT = "N", "<ALT>"  # What is written where a format demands alleles that are not known.
+SOME_REF, SOME_ALT = "REF", "ALT"  # DArTag says which of the two it counts, but not what they are.
 _LETTERED = ("x", "y", "xy", "mt")  # PLINK can write these chromosomes as numbers.
 
 

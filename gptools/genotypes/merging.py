@@ -19,6 +19,7 @@ MIX_UP = "likely mix-up"
 COMPARED_MARKERS, FEWEST_COMPARED = 3000, 20
 USUAL_ERRORS = 0.02  # Two platforms may always disagree at this share of a sample's calls.
 MOST_NAMED = 20
+FEW_MIRRORED = 0.03  # Where a few samples show more such markers, others go unseen.
 FEWEST_WITNESSES = 5  # Samples on both platforms, to judge a marker or a coding by
 
 
@@ -221,6 +222,11 @@ class _Addition:
         self._note_samples(joined, mixed_up, len(both) - len(table))
         if len(joined) >= FEWEST_WITNESSES:
             faulty = _discordant_markers(g.select(samples=joined.index), known.select(samples=joined.index))
+            if (faulty & (action == alleles.UNCHECKED)).sum() > max(2, FEW_MIRRORED * usable.sum()):
+                raise self._other_coding(
+                    f"They do not both name their alleles, and their shared samples disagree at {faulty.sum():,} of "
+                    f"{usable.sum():,} markers, as when each file counts its own minor alleles"
+                )
             what = f"most samples on both platforms disagree ({examples(action.index[faulty])})"
             self.notes[f"shared markers whose calls in {self.name} are left out: {what}"] += int(faulty.sum())
             usable &= ~faulty
@@ -236,10 +242,13 @@ class _Addition:
                 if unnamed
                 else "Their allele frequencies mirror each other, so one counts the other allele than it says"
             )
-            raise InputError(
-                f"{self.name} and {self.others} cannot be merged, since they may not count the same alleles. {cause}. "
-                "Give each matrix, or a map, a column `alt` for the counted allele and `ref` for the other."
-            ) from None
+            raise self._other_coding(cause) from None
+
+    def _other_coding(self, cause: str) -> InputError:
+        return InputError(
+            f"{self.name} and {self.others} cannot be merged, since they may not count the same alleles. {cause}. "
+            "Give each matrix, or a map, a column `alt` for the counted allele and `ref` for the other."
+        )
 
     def _note_samples(self, joined: pd.DataFrame, mixed_up: pd.DataFrame, n_unchecked: int) -> None:
         files = f"{self.name} and {self.others}"

@@ -16,7 +16,7 @@ from gptools.genotypes.merging import merge, platforms
 from gptools.io import pgen, plink, text, vcf
 from gptools.io.grid import Request
 from gptools.io.head import Head
-from gptools.io.maps import read_map, uniquely_named
+from gptools.io.maps import UnrelatedMapError, read_map, uniquely_named
 from gptools.io.numeric import CODINGS
 from gptools.io.readers import read_file
 
@@ -62,7 +62,7 @@ def read_genotypes(
     paths, notes = _paths(path), Counter[str]()
     positions = None if map is None else (Path(map), read_map(Path(map), notes))
     request = Request(notes, ploidy, coding, frozenset(() if samples is None else samples), positions, markers)
-    parts = [_read_one(file, request) for file in paths]
+    parts = _read_each(paths, request)
     highest = max(part.ploidy for part in parts)
     if any(part.ploidy != highest for part in parts):
         return read_genotypes(paths, map, highest, samples=samples, markers=markers, coding=coding)
@@ -147,6 +147,25 @@ def _main_file(path: Path) -> Path:
         return path
     files = [plain.with_suffix(_MAIN_FILES[plain.suffix]), plain.with_suffix(".pgen")]
     return next(filter(Path.exists, files), files[0])
+
+
+def _read_each(paths: list[Path], request: Request) -> list[Genotypes]:
+    """The map may be that of only some platforms."""
+    parts, unmapped = {}, list[Path]()
+    for path in paths:
+        own = replace(request, notes=Counter())
+        try:
+            parts[path] = _read_one(path, own)
+        except UnrelatedMapError:
+            if unmapped == paths[:-1]:
+                raise
+            unmapped.append(path)
+        else:
+            request.notes.update(own.notes)
+    parts |= {path: _read_one(path, replace(request, map=None)) for path in unmapped}
+    names = examples(path.name for path in unmapped)
+    request.notes[f"files with none of the map's markers, read without it ({names})"] += len(unmapped)
+    return [parts[path] for path in paths]
 
 
 def _read_one(path: Path, request: Request) -> Genotypes:

@@ -71,7 +71,7 @@ class Grid:
         return Genotypes(calls, samples, markers, ploidy)
 
 
-def read_columns(header: Header, about: Sequence[int], calls: Sequence[int], *, letters: bool) -> Grid:
+def read_columns(header: Header, about: Sequence[int], calls: Sequence[int], *, letters: bool | Vocabulary) -> Grid:
     """Read the columns of `calls`, and as leading fields those `about` each row, wherever they stand."""
     if unnamed := [at for at in calls if not header.names[at]]:
         raise InputError(
@@ -91,13 +91,13 @@ def read_grid(
     *,
     skip: int,
     delimiter: str,
-    letters: bool,
+    letters: bool | Vocabulary,
     paired: bool = False,
     order: Sequence[int] = (),
 ) -> Grid:
     """Read `n` calls from each row, after the fields named by `headings`. If `paired`, a call is two cells."""
     leads: list[pa.Table] = []
-    vocabulary, levels = Vocabulary(), set()
+    vocabulary, levels = letters if isinstance(letters, Vocabulary) else Vocabulary(), set()
 
     def convert(lines: Lines) -> tuple[Lines, np.ndarray, pa.Array]:
         return lines, *(_pairs(*lines.cells(2 * n)) if paired else lines.cells(n))

@@ -25,7 +25,7 @@ RESCALED = "calls of a lower ploidy, scaled up (a haploid call counts as homozyg
 _HETEROZYGOTES = {"R": "AG", "Y": "CT", "S": "CG", "W": "AT", "K": "GT", "M": "AC", "H": "AB"}
 _UNKNOWN = frozenset("N.-?+XU")
 _NO_CALLS = {
-    *("0", "00", "-1", "-9", "NC", "NOCALL", "NO CALL", "FAILED"),
+    *("0", "00", "-1", "-9", "NC", "NOCALL", "NO CALL", "FAIL", "FAILED"),
     *("OTV", "OTV_1", "NOCALL_1", "ZEROCN"),  # Axiom
     *("UNCALLABLE", "UNUSED", "MISSING", "EMPTY", "BAD", "DUPE", "OVER", "SHORT", "NTC", "UNDETERMINED"),  # KASP
 }
@@ -44,7 +44,7 @@ def alleles_of(spelling: str) -> tuple[str, ...] | None:
     if call.lower() in text.MISSING or call in _NO_CALLS:
         return ()
     if re.search("[/|: ]", call):
-        alleles = tuple(re.split("[/|: ]", call.rstrip("/")))
+        alleles = tuple(re.split(" ?[/|:] ?| ", call.rstrip("/")))
         alleles = tuple(_KASP_ALLELES.get(allele, allele) for allele in alleles) if ":" in call else alleles
     else:
         alleles = tuple(_HETEROZYGOTES.get(call, call * 2 if len(call) == 1 else call))
@@ -62,10 +62,13 @@ class Vocabulary:
     """The distinct calls of a file, numbered. Which allele to count is known only once a marker has been read whole."""
 
     calls: dict[tuple[str, ...], int] = field(default_factory=lambda: {(): 0})
+    zero_is_allele: bool = False
+    """Whether a lone 0 is a homozygote, as beside Flapjack's 0/1. Among letters it is a missing call."""
 
     def encode(self, lines: Lines, codes: np.ndarray, spellings: pa.Array) -> np.ndarray:
         distinct = spellings.dictionary_encode()
-        calls, index = list(map(alleles_of, distinct.dictionary.to_pylist())), distinct.indices.to_numpy()
+        words = ["0/0" if word == "0" and self.zero_is_allele else word for word in distinct.dictionary.to_pylist()]
+        calls, index = list(map(alleles_of, words)), distinct.indices.to_numpy()
         unreadable = np.array([call is None for call in calls])[index]
         lines.refuse(codes, spellings, unreadable, "is not a call such as AG, A/G or R. Correct it or write NN.")
         return look_up(compact(np.array(self.numbers(calls), float))[index][None], codes)
@@ -95,6 +98,8 @@ def count_alleles(
     listed = markers[["ref", "alt"]].fillna("").apply(lambda column: column.str.upper().replace("N", ""))
     if "B" in (seen := set().union(*calls)) and seen <= {"A", "B"}:
         listed = listed.assign(ref="A", alt="B")
+    elif seen == {"1", "2"} and not listed.isin(["", "1", "2"]).all(axis=None):  # Nothing says which allele is 1.
+        listed = listed.assign(ref="1", alt="2")
     elif "0" in seen:  # VCF's calls, such as 0/1, in a matrix.
         listed = listed.assign(ref="0", alt=listed["alt"].where(listed["alt"].str.contains(","), "1"))
     if ("B" in seen and not seen <= {"A", "B"}) or ("0" in seen and not all(map(str.isdigit, seen))):

@@ -10,7 +10,7 @@ import pandas as pd
 from gptools._util.errors import InputError, examples
 from gptools.genotypes import marker_table, plain_chromosomes
 from gptools.genotypes.alleles import other_strand
-from gptools.genotypes.markers import UNKNOWN_ALT, UNKNOWN_REF
+from gptools.genotypes.markers import SOME_ALT, SOME_REF, UNKNOWN_ALT, UNKNOWN_REF
 from gptools.io import tables, text
 from gptools.io.head import own_delimiter
 from gptools.io.tables import is_missing, read_table, refuse_cells, to_numbers
@@ -62,6 +62,10 @@ _PLINK_COLUMNS = {
 }
 
 
+class UnrelatedMapError(InputError):
+    """A map names none of a file's markers."""
+
+
 def read_map(path: Path, notes: Counter[str]) -> pd.DataFrame:
     """Read PLINK's .bim or .map, Flapjack's map, or a table with a header, as `Genotypes.markers`."""
     plink = bool({".bim", ".map"} & set(path.suffixes[-2:]))
@@ -72,6 +76,8 @@ def read_map(path: Path, notes: Counter[str]) -> pd.DataFrame:
     table = read_table(path)
     if not table.attrs["header"]:
         table = _without_header(path, table, plink=False)
+    if text.find_column(table, ["ilmnid"]):  # Illumina's manifest ends with its control probes.
+        table = table[~table.iloc[:, 0].eq("[Controls]").cummax()]
     codes = allele_codes(table)
     if (snp := text.find_column(table, ["snp"])) and table[snp].str.fullmatch(r"\[.*/.*\]").all():
         table = table.drop(columns=snp)  # Illumina's alleles, on the probe's strand, which need not be the calls'.
@@ -89,12 +95,13 @@ def read_map(path: Path, notes: Counter[str]) -> pd.DataFrame:
 def allele_codes(table: pd.DataFrame) -> pd.DataFrame | None:
     """The alleles that a platform calls A and B (for KASP, X and Y), if the table has them.
 
-    Illumina writes [A/G] on the strand of its probe. They are turned to its top strand, which reports use most.
+    Illumina writes [A/G] on the strand of its probe. They are turned to the genome's plus strand if a manifest gives
+    it, and else to the top strand, which reports use most.
     """
-    snp, strand = text.find_column(table, ["snp"]), text.find_column(table, ["ilmnstrand"])
+    snp, strand = text.find_column(table, ["snp"]), text.find_column(table, ["refstrand", "ilmnstrand"])
     if snp and table[snp].str.fullmatch(r"\[.*/.*\]").all():
         codes = table[snp].str.extract(r"\[(?P<A>.*)/(?P<B>.*)\]")
-        bottom = table[strand].str.upper().eq("BOT") if strand else pd.Series(False, table.index)
+        bottom = table[strand].str.upper().isin(["BOT", "-"]) if strand else pd.Series(False, table.index)
         codes = codes.apply(lambda alleles: alleles.mask(bottom, other_strand(alleles)))
         return codes.mask(codes["A"].isin(["N"]), axis=0)
     for pair in ("allelea", "alleleb"), ("allelex", "alleley"), ("xallele", "yallele"):
@@ -245,7 +252,7 @@ def placed(markers: pd.DataFrame, table: pd.DataFrame, path: Path, notes: Counte
             raise InputError(f"{path} gives more than one place for {examples(twice)}. Keep one row for each marker.")
         listed = markers.index.isin(table.index)
         if not listed.any():
-            raise InputError(
+            raise UnrelatedMapError(
                 f"{path} names none of the genotypes' markers: it has {examples(table.index)}, "
                 f"they have {examples(markers.index)}. Give the map that belongs to them."
             )
@@ -266,7 +273,7 @@ def placed(markers: pd.DataFrame, table: pd.DataFrame, path: Path, notes: Counte
 
 def written_sites(markers: pd.DataFrame, *, no_allele: str) -> pd.DataFrame:
     """Markers without gaps, for a writer. Unknown alleles are written so that they are read as unknown again."""
-    sites = markers.reset_index()
+    sites = markers.reset_index().replace({"ref": {SOME_REF: np.nan}, "alt": {SOME_ALT: np.nan}})
     sites["cm"] = sites["cm"].fillna(0) if "cm" in sites else 0
     sites["alt"] = sites["alt"].mask(sites["alt"].isna() & sites["ref"].isna(), UNKNOWN_ALT)
     return sites.fillna({"chrom": "0", "pos": 0, "ref": UNKNOWN_REF, "alt": no_allele})

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection
+from dataclasses import replace
 from itertools import chain, takewhile
 from pathlib import Path
 
@@ -10,16 +11,18 @@ import pandas as pd
 
 from gptools._util.errors import InputError, examples
 from gptools.genotypes import Genotypes, marker_table
+from gptools.genotypes.calls import ABSENT
 from gptools.io import text
-from gptools.io.grid import Request, read_columns
+from gptools.io.grid import Grid, Request, read_columns
 from gptools.io.head import Header
-from gptools.io.letters import alleles_of
-from gptools.io.maps import ALLELE_PAIRS, CHROM_WORDS, COLUMN_WORDS, MARKER_WORDS, describe_markers
+from gptools.io.letters import Vocabulary, alleles_of
+from gptools.io.maps import ALLELE_PAIRS, CHROM_WORDS, COLUMN_WORDS, MARKER_WORDS, decoded, describe_markers
 from gptools.io.samples import loosely
 from gptools.io.tables import SAMPLE_WORDS
 
 _ABOUT_MARKERS = {*chain(*COLUMN_WORDS.values()), "strand", "qual", "filter", "info", "maf", "af", "freq", "callrate"}
-_ABOUT_SAMPLES = {*SAMPLE_WORDS, "samplenamelabid", "fid", "family", "population", "pop", "group", "sex"}
+_ABOUT_WELLS = {"plate", "platename", "plateid", "well", "wellid", "batch", "status"}
+_ABOUT_SAMPLES = {*SAMPLE_WORDS, *_ABOUT_WELLS, "samplenamelabid", "fid", "family", "population", "pop", "group", "sex"}
 _SURE_MARKER = (
     r"(?i).*(snp|marker)|(rs|ss|loc|locus)_?\d|ax[-.]\d|[wtr]pt[-.]|bopa|solcap|pz[abe][-.]?\d|bs\d{8}|iw[ab]\d"
     r"|(chr|gm|scaffold|contig)\w*[_:.-]\d+|s?\d{1,2}[a-z]?[_:]\d{4,}"
@@ -59,23 +62,60 @@ def read_matrix(table: Header, request: Request) -> Genotypes:
             "Give PLINK, VCF or HapMap, or a matrix with names in its first row and column."
         )
     letters = holds_letters(below, n_leads)
-    if letters and (dosages := _columns_of_dosages(names, below, n_leads)):
+    spellings = set(chain.from_iterable(row[n_leads : n_leads + 500] for row in below))
+    digits = _has_digits_as_alleles(spellings)
+    if letters and not digits and (dosages := _columns_of_dosages(names, below, n_leads)):
         raise InputError(
             f"{path} has numbers under {examples(dosages)}, and letters under {examples(names.drop(dosages))}. Remove "
             "the columns that are not calls, or head those of alleles `ref` and `alt`."
         )
-    grid = read_columns(table, range(n_leads), range(n_leads, len(header)), letters=letters)
-    leads, headings = grid.leads, grid.leads.columns
+    columns = range(n_leads), range(n_leads, len(header))
+    grid = read_columns(table, *columns, letters=Vocabulary(zero_is_allele=True) if digits else letters)
+    flapjack = any("fjfilegenotype" in text.word("".join(row)) for row in table.above)
+    g = _oriented(grid, header[0], names, request, flapjack=flapjack)
+    if request.coding is None and grid.levels:
+        _refuse_unclear_numbers(g, grid, flapjack=flapjack)
+    # Single letters, as in A, H and B, stand for a cross's parents.
+    is_arrays = {"AB", "BB"} & spellings and "H" not in spellings
+    return replace(g, markers=decoded(g.markers, request.allele_codes)) if is_arrays else g
+
+
+def _oriented(grid: Grid, corner: str, names: pd.Index, request: Request, *, flapjack: bool) -> Genotypes:
+    path, leads, headings = grid.path, grid.leads, grid.leads.columns
     if (ref := text.find_column(headings, ["ref"])) and leads[ref].str.fullmatch("[012]").all():
         raise InputError(f'{path}: column "{ref}" holds calls, not alleles. If it is a sample, rename it.')
     if not text.find_column(headings, [*CHROM_WORDS, "alleles", "ref"]):
-        row_names = pd.Index(leads[text.find_column(headings, [*SAMPLE_WORDS, *MARKER_WORDS]) or headings[0]])
-        flapjack = any("fjfilegenotype" in text.word("".join(row)) for row in table.above)
-        if samples_in_rows(path, header[0], row_names, names, request, usually=flapjack):
+        heading = text.find_column(headings, [*SAMPLE_WORDS, *MARKER_WORDS]) or headings[0]
+        row_names = pd.Index(leads[heading])
+        corner = heading if text.word(corner) in _ABOUT_WELLS else corner
+        if samples_in_rows(path, corner, row_names, names, request, usually=flapjack):
+            request.note_unused(headings.drop(heading))
             return grid.genotypes(row_names, marker_table(names), request, by_sample=True)
     if not text.find_column(headings, COLUMN_WORDS["marker"]) and text.word(headings[0]) not in CHROM_WORDS:
         leads = leads.rename(columns={headings[0]: "marker"})
     return grid.genotypes(names, describe_markers(path, leads, request.notes), request, by_sample=False)
+
+
+def _has_digits_as_alleles(spellings: set[str]) -> bool:
+    """Flapjack writes a homozygote as one allele, so 0 and 1 stand beside 0/1, or 1 and 2 beside 1/2."""
+    calls = {cell for cell in spellings if any(map(str.isdigit, cell)) and cell[0] != "-"}
+    return any(
+        bool(calls & {f"{a}/{b}", f"{b}/{a}"}) and calls <= {a, b, f"{a}/{b}", f"{b}/{a}"} for a, b in ("01", "12")
+    )
+
+
+def _refuse_unclear_numbers(g: Genotypes, grid: Grid, *, flapjack: bool) -> None:
+    """Two layouts look like dosages of ALT, and may be something else."""
+    if "MarkerID" in grid.leads and g.markers["alt"].notna().any():
+        raise InputError(
+            f"{grid.path} is headed MarkerID, like DArTag's report, whose doses are of REF. If it was cut from such a "
+            'report, give the report with its column ChromPos. If its dosages are of ALT, set `coding` to "0/1/2".'
+        )
+    if flapjack and g.ploidy > 1 and grid.levels - {ABSENT} == {0, 1}:
+        raise InputError(
+            f"{grid.path} holds only 0 and 1, and in Flapjack's files a single allele is a homozygote. If that is so, "
+            'write them as 0/0 and 1/1. If 1 is a heterozygote, set `coding` to "0/1/2".'
+        )
 
 
 def _columns_of_dosages(names: pd.Index, rows: list[list[str]], n_leads: int) -> list[str]:

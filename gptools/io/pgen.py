@@ -52,7 +52,7 @@ def read_pgen(head: Head, request: Request) -> Genotypes:
     kept = np.flatnonzero(n_alleles == 2).astype(np.uint32)
     request.notes[MULTIALLELIC] += len(variants) - len(kept)
     if "FILTER" in variants:
-        request.notes["records that failed a FILTER, kept"] += int(
+        request.notes["markers that failed a FILTER, kept"] += int(
             (~variants["FILTER"].isin(["PASS", "."])).iloc[kept].sum()
         )
 

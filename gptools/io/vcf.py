@@ -99,10 +99,10 @@ def _convert(lines: Lines, *, n: int, ploidy: int | None, ds_counts_ref: bool) -
     if uncalled.any():
         lines.where(uncalled).cells(n)  # A damaged line is no record without calls.
     notes[MULTIALLELIC] = int(several.sum())
-    notes["records with neither GT nor DS, left out"] = int((uncalled & ~several).sum())
+    notes["markers with neither GT nor DS, left out"] = int((uncalled & ~several).sum())
     if not (keep := ~several & ~uncalled).all():
         lines, gt, ds = lines.where(keep), gt[keep], ds[keep]
-    notes["records that failed a FILTER, kept"] = sum(flag not in ("PASS", ".") for flag in lines.leads[6].to_pylist())
+    notes["markers that failed a FILTER, kept"] = sum(flag not in ("PASS", ".") for flag in lines.leads[6].to_pylist())
 
     dosed, largest, mirrored = ds >= 0, 0.0, 0
     calls, ploidies, scale = _count_alt(lines, gt, n, ploidy, notes)
@@ -116,12 +116,12 @@ def _convert(lines: Lines, *, n: int, ploidy: int | None, ds_counts_ref: bool) -
         if scale is not None and not (dosages * scale[dosed] > top * 1.001).any():
             dosages *= scale[dosed]
         if ds_counts_ref:
-            notes["records whose DS counts REF, as their GT shows; ALT is counted"] = int(dosed.sum())
+            notes["markers whose DS counts REF, as their GT shows; ALT is counted"] = int(dosed.sum())
             dosages = top - dosages.clip(max=top)
         calls = as_fractional(calls)
         mirrored, contradicted = _reconcile(dosages, calls[dosed], top)
-        notes["records read from their dosages (DS)"] = int(dosed.sum()) - contradicted
-        notes["records whose DS contradicts their GT, read from GT"] = contradicted
+        notes["markers read from their dosages (DS)"] = int(dosed.sum()) - contradicted
+        notes["markers whose DS contradicts their GT, read from GT"] = contradicted
         calls[dosed] = dosages
         calls = calls if (values % 1 > 0).any() else compact(calls)
     sites = pa.table([lines.spans[:, 0], *lines.leads[:5]], names=["row", *FIELDS[:5]])

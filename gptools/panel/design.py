@@ -10,6 +10,7 @@ from gptools import ld, models
 from gptools._util.errors import InputError, examples
 from gptools._util.parallel import parallel_map
 from gptools.genotypes import Genotypes, genome_order
+from gptools.genotypes.alleles import unnamed_alleles
 from gptools.models.backups import Backups
 from gptools.models.base import GenomicModel
 from gptools.panel.search import Order, choose
@@ -152,7 +153,7 @@ class Design:
                 table[f"effect{suffix}"] = effects[:, 0]
                 table[f"favourable_allele{suffix}"] = table["alt"].fillna("alt").where(good, table["ref"].fillna("ref"))
         table[["backup", "backup_r2"]] = ld.best_proxies(self.genotypes, positions, self.allowed)
-        if (unknown := table[["ref", "alt"]].isna().any(axis=1)).any():
+        if (unknown := unnamed_alleles(table)).any():
             table["note"] = np.where(unknown, f"Alleles unknown. {SUPPLY_ALLELES}", "")
         fitted = self.models(size)
         backups = Backups.fitted(self.genotypes, positions, table["backup"]) if table["backup"].count() else None

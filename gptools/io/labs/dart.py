@@ -13,6 +13,7 @@ from gptools._util.errors import InputError
 from gptools.genotypes import Calls, Genotypes, marker_table
 from gptools.genotypes.alleles import other_strand
 from gptools.genotypes.calls import ABSENT, as_fractional, spool
+from gptools.genotypes.markers import SOME_ALT, SOME_REF
 from gptools.io import text
 from gptools.io.grid import Grid, Request, read_columns
 from gptools.io.head import Head, Header
@@ -263,7 +264,11 @@ def _from_doses_of_ref(grid: Grid, samples: pd.Index, markers: pd.DataFrame, req
     g = grid.genotypes(samples, markers, replace(request, ploidy=ploidy), by_sample=False)
     request.notes[f"markers of DArTag, which gives doses of REF; ALT is counted, as {g.ploidy} - dose"] += len(markers)
     blocks = (compact(g.ploidy - as_fractional(block)) for block in row_blocks(g.source))
-    return replace(g, source=spool(blocks, len(g)))
+    unnamed = g.markers[["ref", "alt"]].isna().all(axis=1)
+    markers = g.markers.assign(
+        ref=g.markers["ref"].mask(unnamed, SOME_REF), alt=g.markers["alt"].mask(unnamed, SOME_ALT)
+    )
+    return replace(g, source=spool(blocks, len(g)), markers=markers)
 
 
 def _read_turned(header: Header, request: Request) -> Genotypes:

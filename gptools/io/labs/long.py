@@ -27,7 +27,7 @@ from gptools.io.numeric import levels_of, parse_dosages
 from gptools.io.store import compact, row_blocks
 from gptools.io.tables import SAMPLE_WORDS, distinct_names
 
-SAMPLES = ["sampleid", "subjectid", "samplename", *SAMPLE_WORDS[:-2], "dnaid", "facilitysamplename", "id"]
+SAMPLES = ["sampleid", "subjectid", "samplename", *SAMPLE_WORDS[:-2], "dnaid", "facilitysamplename", "customerid", "id"]
 MARKERS = [
     *("snpname", "snpid", "markername", "markerid", "marker", "assayid", "assayname", "assay", "probesetid"),
     *("facilitymarkername", "snp", "rsid", "variant", "variantid", "locus"),

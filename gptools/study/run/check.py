@@ -146,8 +146,16 @@ def _genotypes(study: Study) -> Iterator[str]:
     yield f"  {len(g):,} samples ({examples(g.samples)})"
     yield f"  {len(g.markers):,} markers ({examples(g.markers.index)})"
     yield f"  Chromosomes: {examples(chromosomes, most=5)}" if g.has_map else "  No positions"
-    missing, mixed = summary[["missing", "heterozygosity"]].mean()
-    yield f"  Ploidy {g.ploidy}; {missing:.1%} of calls missing; {mixed:.1%} heterozygous"
+    cohorts = low_density_cohorts(g)
+    cells = len(g) * len(g.markers)
+    off_panel = sum(len(cohort.samples) * (len(g.markers) - len(cohort.markers)) for cohort in cohorts)
+    missing = max(0, summary["missing"].mean() * cells - off_panel) / (cells - off_panel)
+    yield f"  Ploidy {g.ploidy}; {missing:.1%} of calls missing; {summary['heterozygosity'].mean():.1%} heterozygous"
+    for cohort in cohorts:
+        yield (
+            f"  {len(cohort.samples):,} samples have a panel of {len(cohort.markers):,} markers; "
+            "their other markers are not counted as missing"
+        )
     yield from _notes(g.notes)
 
 

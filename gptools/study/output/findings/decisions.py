@@ -4,6 +4,7 @@ import pandas as pd
 
 from gptools._util.errors import examples
 from gptools._util.numbers import number
+from gptools.genotypes.alleles import unnamed_alleles
 from gptools.metrics import ALL_HELD_OUT
 from gptools.models.linear.target import MultiTraitTarget
 from gptools.panel.design import SUPPLY_ALLELES
@@ -61,7 +62,7 @@ def of_panel(table: pd.DataFrame, traits: list[str], metrics: pd.DataFrame, name
     if len(traits) > 1:
         answer.append(f"It also serves {examples(traits[1:], most=10)}; the scores here are for this trait.")
     doubts = ["The top of the GWAS makes a better panel here."] if top > overall["high"].iloc[0] else []
-    if unknown := int(table[["ref", "alt"]].isna().any(axis=1).sum()):
+    if unknown := int(unnamed_alleles(table).sum()):
         doubts.append(f"The alleles of {counted(unknown, 'panel marker')} are unknown. {SUPPLY_ALLELES}")
     figure = sourced(headline(overall), f"its own model, all {overall['n'].iloc[0]:,} held-out lines")
     return Findings(answer, doubts, {f"A panel of {size}": figure})
