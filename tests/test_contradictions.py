@@ -3,8 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gptools import Genotypes, InputError
+from gptools import Genotypes, InputError, io
 from gptools.genotypes import marker_table
+from gptools.genotypes.cohorts import cohort_labels
 from gptools.imputation import contradicted_markers
 from gptools.simulate import population
 
@@ -56,6 +57,27 @@ def test_a_marker_on_the_wrong_chromosome_is_found_with_its_likely_place():
     found = contradicted_markers(replace(g, markers=markers))
     assert found["problem"].to_dict() == {markers.index[10]: "misplaced"}
     assert abs(markers.index.get_loc(found["fits_near"].item()) - 10) < 5
+
+
+def test_a_cross_that_counts_one_parents_alleles_shows_its_own_mirrored_markers():
+    g = family()
+    for _, rows in g.markers.groupby("chrom").indices.items():
+        flips = np.cumsum(np.corrcoef(g.dosages(rows)).diagonal(1) < 0) % 2
+        g = altered(g, slice(None), rows[1:][flips == 1])
+    assert contradicted_markers(g).empty
+    assert contradicted_markers(altered(g, slice(None), np.flatnonzero(g.means > 1))).empty
+    found = contradicted_markers(altered(g, slice(None), [20, 21, 90]))
+    assert found["problem"].to_dict() == dict.fromkeys(g.markers.index[[20, 21, 90]], "mirrored")
+
+
+def test_two_files_of_one_density_are_checked_against_each_other(tmp_path):
+    g = altered(family(), slice(50), [33])
+    for name, part in ("new.bed", g[:50]), ("old.bed", g[50:]):
+        io.write_genotypes(part, tmp_path / name)
+    io.store_genotypes(io.read_genotypes([tmp_path / "new.bed", tmp_path / "old.bed"]), tmp_path / "store")
+    merged = io.open_genotypes(tmp_path / "store")
+    found = contradicted_markers(merged, cohorts=cohort_labels(merged, []))
+    assert found[["problem", "cohort"]].to_records().tolist() == [(g.markers.index[33], "mirrored", "new.bed")]
 
 
 def test_haplotypes_that_the_reference_lacks_are_not_blamed_on_markers():

@@ -62,8 +62,8 @@ def low_density_cohorts(g: Genotypes) -> list[Cohort]:
 
 
 def cohort_labels(g: Genotypes, cohorts: list[Cohort]) -> pd.Series:
-    """By sample, the name of its cohort, or "dense"."""
-    labels = pd.Series("dense", g.samples, name="cohort")
+    """By sample, the name of its low-density cohort, or else of its file if several were merged, or else "dense"."""
+    labels = pd.Series([g.file_of.get(sample, "dense") for sample in g.samples], g.samples, "str", "cohort")
     for number, cohort in enumerate(cohorts, 1):
         labels.iloc[cohort.samples] = f"panel {number} ({len(cohort.markers):,} markers)"
     return labels

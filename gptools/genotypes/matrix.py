@@ -79,6 +79,8 @@ class Genotypes:
     source_columns: np.ndarray | None = None
     pool: KinshipPool | None = None
     """It holds only at these markers and imputed values."""
+    file_of: Mapping[str, str] = field(default_factory=dict)
+    """Where platforms were merged: by sample, the file whose calls stand."""
 
     @classmethod
     def from_numpy(

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 
 import numpy as np
@@ -172,7 +172,7 @@ def merge(sources: Mapping[str, Genotypes], notes: Counter[str]) -> Genotypes:
         notes[f"samples whose IDs nearly match across the files, and were not joined ({examples(folded, most=4)})"] = (
             len(folded)
         )
-    return merged
+    return replace(merged, file_of={sample: name for name in names[::-1] for sample in sources[name].samples})
 
 
 def _next_linked(waiting: Mapping[str, Genotypes], merged: Genotypes, names: list[str]) -> tuple[str, np.ndarray]:

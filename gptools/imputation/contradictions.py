@@ -13,7 +13,7 @@ from gptools.genotypes.imputed import observed
 from gptools.imputation.calls import marker_moments, shares, some
 from gptools.imputation.donors import Donors, gather_donors
 from gptools.imputation.method import in_terms_of
-from gptools.imputation.misplaced import misplaced_markers
+from gptools.imputation.on_map import faults_on_map
 from gptools.imputation.predictors import Copying, Density, Recipients, open_window
 
 FEWEST_SAMPLES, MOST_SAMPLES, MOST_REFERENCE = 10, 200, 1500
@@ -35,7 +35,8 @@ def contradicted_markers(
     Parameters
     ----------
     g
-        The genotypes. Alone, they are checked against their own map.
+        The genotypes. Alone, they are checked against their own map. That shows a mirrored marker only in a cross
+        that counts one parent's alleles.
     reference
         Genotypes to check `g` against instead, at the markers that both have. It takes at least 10 samples on each
         side. If the reference predicts the samples badly throughout, as for another population, no marker is blamed.
@@ -57,7 +58,7 @@ def contradicted_markers(
     if reference is not None and cohorts is None:
         tables = [_against(g, observed(reference))]
     else:
-        tables = [misplaced_markers(g).assign(problem="misplaced")] if reference is None else []
+        tables = [faults_on_map(g)] if reference is None else []
         sizes = pd.Series(calls_by_sample(g)).groupby(labels).sum().sort_values(ascending=False, kind="stable")
         for rank, cohort in enumerate(sizes.index):
             others = g.take(samples=labels.isin(sizes.index[:rank])) if reference is None else observed(reference)

@@ -72,6 +72,7 @@ def store_genotypes(g: Genotypes, folder: str | os.PathLike[str]) -> None:
             "ploidy": int(g.ploidy),
             "notes": {note: int(count) for note, count in g.notes.items()},
             "samples": g.samples.tolist(),
+            "file_of": dict(g.file_of),
         }
         (draft / "genotypes.json").write_text(json.dumps(facts), encoding="utf-8")
 
@@ -101,7 +102,7 @@ def open_genotypes(folder: str | os.PathLike[str]) -> Genotypes:
         raise InputError(f"{folder} is not a usable store of genotypes ({error}). Delete it and run again.") from None
     samples = pd.Index(facts["samples"], dtype="str", name="sample")
     source: Calls = PackedCalls(calls, len(samples)) if calls.dtype == "uint8" else calls
-    return Genotypes(source, samples, markers, facts["ploidy"], facts["notes"])
+    return Genotypes(source, samples, markers, facts["ploidy"], facts["notes"], file_of=facts.get("file_of", {}))
 
 
 def _mapped_table(path: Path) -> pd.DataFrame:

@@ -44,7 +44,8 @@ def of_imputation(
             "Without imputation, the lines on a low-density panel are drawn towards the mean in every ranking."
         )
     for (problem, in_cohort), markers in faulty.groupby([faulty["problem"], faulty["cohort"].notna()]):
-        where, fate = (" in one cohort", "Left out") if in_cohort else ("", "Kept, but check the map")
+        suspect = "map" if problem == "misplaced" else "coding"
+        where, fate = (" in one cohort", "Left out") if in_cohort else ("", f"Kept, but check the {suspect}")
         doubts.append(
             f"The calls of {counted(len(markers), 'marker')} contradict their neighbours'{where}, as if {problem}. "
             f"{fate}: {examples(markers.index, most=10)}. See contradicted_markers.tsv."
