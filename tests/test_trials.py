@@ -224,6 +224,16 @@ def test_a_study_adjusts_a_trait_once(tmp_path, monkeypatch):
         trait_phenotypes(Study.open(path, {"seed": 2}), "Yield")
 
 
+@pytest.mark.parametrize("spread", [0, 1])
+def test_plots_that_agree_exactly_give_exact_means_and_no_link_error(lines, spread):
+    g, truth = lines.g, spread * lines.y
+    years = [truth[:100], truth[70:] + 10.1, truth[70:100] + 0.3]
+    plots = pd.concat(values.to_frame("y").assign(year=year) for year, values in enumerate(years))
+    trial = adjust_means(plots, "y", environment="year", genotypes=g)
+    assert_allclose(trial.means, truth + 10.4 / 3, atol=1e-8)
+    assert (trial.link_error, trial.disconnected) == (0, [])
+
+
 def test_several_columns_can_name_one_level():
     records, _ = trial()
     records = records.assign(year=records["site"] > "S1", farm=records["site"].isin(["S0", "S2"]))

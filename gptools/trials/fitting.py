@@ -86,7 +86,8 @@ def fit_trial(
     noise = errors.mean() + blocks.group_error + links.error_among_lines
     heritability = float(np.maximum(0, 1 - noise / spread)) if spread > 0 else np.nan
     link_error = float(np.sqrt(np.maximum(links.error_among_lines, 0)))
-    link_error *= link_error > 1e-6 * np.sqrt(spread)  # Plots that agree exactly leave only rounding.
+    # Plots that agree exactly leave only rounding, and the least variance that a fit can give.
+    link_error *= link_error > max(1e-3 * np.sqrt(spread), 1e-6 * y.std(), 1e-12 * np.abs(y).max())
     sentences = _about_links(design, links, link_error, np.sqrt(spread))
     sentences += [_about_groups(name, sizes) for name, sizes in blocks.nested.items()]
     return TrialFit(

@@ -9,13 +9,13 @@ from scipy.special import softmax
 from gptools._numerics.factors import Whitener
 from gptools._util.errors import InputError
 from gptools.mixed.reml import Variances, fit_kernel
+from gptools.trials.blocks import FEWEST_FREEDOM
 from gptools.trials.design import Design
 
 MAX_ENVIRONMENTS = 10_000
 UNMARKED_SHARE = 0.2  # Of the genetic variance, the part that markers are taken not to capture.
 WEAK_LINK = 0.01  # A link that adds less than this share to the error variance of the means needs no kinship.
 FEWEST_GENOTYPED = 20
-PRIOR_FREEDOM = 10  # The degrees of freedom that GBLUP's residual variance counts for, as the error of a shared line
 SELECTION_SHOWN = 1.5  # In standard errors, the predicted difference from which cohorts are taken to be selected
 UNMARKED_CHANCE = 0.1  # The prior chance that cohorts differ, as much as two lines do, in a way that no marker shows
 
@@ -101,10 +101,11 @@ def link_by_kinship(links: Links, means: np.ndarray, weight: np.ndarray, varianc
     fit = fit_kernel(matrix, y, fixed, precision, residual_floor=0.1 * left.var())
 
     # Two checks give their interaction with two years one degree of freedom, which is too few to trust alone.
+    # GBLUP's residual variance makes up the number, and no more: it also holds what the markers miss.
     of_shared_cell = np.mean(1 / np.bincount(design.cells.codes, weight)[design.cells.codes], where=_shared(design))
-    freedom = design.freedom_among_cells
-    pooled = freedom * np.nan_to_num(variance) + PRIOR_FREEDOM * fit.residual_variance / of_shared_cell
-    root = np.hstack([links.error_root * np.sqrt(pooled / (freedom + PRIOR_FREEDOM)), sets])
+    own_share = min(1, design.freedom_among_cells / FEWEST_FREEDOM)
+    pooled = own_share * np.nan_to_num(variance) + (1 - own_share) * fit.residual_variance / of_shared_cell
+    root = np.hstack([links.error_root * np.sqrt(pooled), sets])
 
     shifts = shares @ root
     directions, estimates, errors = _shifts_by_kinship(y, shifts, matrix, fit, precision)
