@@ -126,6 +126,13 @@ def test_faulty_targets_are_named(tmp_path, settings, message):
         named_targets(study.records, "Yield", study.genotypes.samples)
 
 
+def test_a_column_that_describes_whole_environments_is_no_trait(tmp_path):
+    plots = awkward_plots().drop(columns="family")
+    plots["rain"] = plots["site"].map({"wet 1": 610.5, "wet 2": 580.2, "wet 3": 702.9, "dry": 211.4})
+    records = Study.open(write_study(tmp_path, plots, environment="site", groups=None, traits=None)).records
+    assert (records.traits, records.environment_descriptors) == (["Yield"], ["water", "rain"])
+
+
 def test_the_stage_is_skipped_without_two_usable_environments(tmp_path):
     path = write_study(tmp_path, awkward_plots(), environment="site")
     assert Study.open(path).skip_reason(STAGES["environments"], "Yield") is None

@@ -113,13 +113,29 @@ class Records:
         kinds = self.parameters.kinds
         labels = [name for name in self.columns if kinds.get(name, "text" * (name in self.facts["design"])) == "text"]
         taken = {*self.parameters.design_columns, *self.facts["factors"], *self.facts["covariates"], *labels}
-        taken.update(self.parameters.columns_of_environments)
+        taken.update(self.parameters.columns_of_environments, self.environment_descriptors)
         usable = [name for name in self.columns if name not in taken and (name in self.faults or self.kind(name))]
         if not usable:
             raise InputError(
                 f"{self.parameters.phenotypes.name} has no column that varies like a trait.{self.facts['hint']}"
             )
         return usable
+
+    @cached_property
+    def environment_descriptors(self) -> list[str]:
+        """Columns, such as rainfall, that differ only between environments and have no role in the study."""
+        p, table = self.parameters, self.table
+        if not p.trial_columns or table.index.is_unique:
+            return []
+        roles = {*p.design_columns, *p.columns_of_environments, *p.kinds, *self.facts["design"]}
+        trials = table.groupby(p.trial_columns)
+        return [
+            name
+            for name in table.columns
+            if name not in roles
+            and 2 * trials.ngroups <= table[name].count()
+            and trials[name].nunique().max() == 1 < table[name].nunique()
+        ]
 
     def trait_named(self, name: object) -> str:
         """The column of that name, or an error that suggests the nearest."""

@@ -93,7 +93,13 @@ def describe_study(study: Study, faults: list[str]) -> Iterator[str]:
         yield f'  Covariate "{name}": ' + ("a number" if numeric else f"a factor of {records[name].nunique()} levels")
     if p.trial_columns:
         yield f"  Environments are named in {examples(p.trial_columns)}"
+    if descriptors := [name for name in study.records.environment_descriptors if name not in study.records.traits]:
+        yield (
+            f"  No traits, since they differ only between environments: {examples(descriptors, most=8)}. "
+            "`environments.target_columns` can make targets of them."
+        )
     used = {
+        *descriptors,
         *study.records.traits,
         *p.index_traits,
         *p.compare.helping_traits,

@@ -27,27 +27,27 @@ def of_environments(
         if (question, method) in means.index:
             own, others = means.loc[question, method], means.loc[question, "r"].drop(method)
             gap = "" if pd.isna(own["gain_low"]) else f" ({judged(own['gain_low'], own['gain_high'])})"
-            rivals = " and ".join(f"{r:.2f} from {name}{gap * (name == baseline)}" for name, r in others.items())
-            answer.append(f"{opening}, r within an environment averages {own['r']:.2f}, against {rivals}.")
+            rivals = " and ".join(f"{r:z.2f} from {name}{gap * (name == baseline)}" for name, r in others.items())
+            answer.append(f"{opening}, r within an environment averages {own['r']:z.2f}, against {rivals}.")
     new = scores[scores["question"] == NEW_LINES].dropna(subset="r").set_index("environment")
     own, theirs = (new[new["method"] == name] for name in (method, baseline))
     if named := [
-        f'{own.loc[name, "r"]:.2f} for "{name}"' for name in found.targets if name != ALL and name in own.index
+        f'{own.loc[name, "r"]:z.2f} for "{name}"' for name in found.targets if name != ALL and name in own.index
     ]:
         answer.append(f"New lines' means over a target are predicted with r = {', '.join(named)}.")
     each = theirs[theirs.index.isin(found.cells.columns)].sort_values("r")
     if len(each):
-        span = f"r = {each['r'].min():.2f} to {each['r'].max():.2f}"
+        span = f"r = {each['r'].min():z.2f} to {each['r'].max():z.2f}"
         figures["By environment"] = sourced(span, f"{baseline}, new lines, {counted(len(each), 'environment')}")
     if ALL in theirs.index:
         overall = theirs.loc[ALL, "r"]
         # Without an interval, only an environment with many lines can show it.
         surely = each["high"].fillna(each["r"] + 2 / np.sqrt(each["n"])) < overall - 0.1
         if len(hidden := each[surely & (each["r"] < overall - MUCH_LOWER)]):
-            listed = ", ".join(f'{r:.2f} in "{name}"' for name, r in hidden["r"].head(4).items())
+            listed = ", ".join(f'{r:z.2f} in "{name}"' for name, r in hidden["r"].head(4).items())
             more = f", and much lower in {len(hidden) - 4:,} more" if len(hidden) > 4 else ""
             doubts.append(
-                f"The headline is for the mean over environments, where {baseline} reaches r = {overall:.2f}. "
+                f"The headline is for the mean over environments, where {baseline} reaches r = {overall:z.2f}. "
                 f"Its r is only {listed}{more}."
             )
     if len(found.left_out):
@@ -64,8 +64,8 @@ def _ranking(correlations: pd.DataFrame, count: int) -> list[str]:
     how = "much alike" if typical >= ALIKE else "only partly alike" if typical >= PARTLY_ALIKE else "differently"
     opening = f"Lines rank {how} in the {count:,} environments: the genetic correlation"
     pair = pairs.loc[(pairs["genetic"] + 2 * pairs["genetic_se"].fillna(1)).idxmin()]
-    value = f"{pair['genetic']:.2f}" + ("" if pd.isna(pair["genetic_se"]) else f" (SE {pair['genetic_se']:.2f})")
+    value = f"{pair['genetic']:z.2f}" + ("" if pd.isna(pair["genetic_se"]) else f" (SE {pair['genetic_se']:z.2f})")
     if len(pairs) == 1:
         return [f"{opening} is {value}."]
     between = f'"{pair["first"]}" and "{pair["second"]}"'
-    return [f"{opening} averages {typical:.2f}, and is most clearly low between {between}, at {value}."]
+    return [f"{opening} averages {typical:z.2f}, and is most clearly low between {between}, at {value}."]
