@@ -59,7 +59,7 @@ def test_variances_are_the_quadratic_form_in_any_order_of_markers_and_blocks(kin
 @pytest.mark.parametrize("ploidy", [2, 4, 6, 8])
 def test_chains_add_up_to_the_correlation_after_selfing(ploidy):
     c = np.exp(-2 * np.linspace(0, 3, 3000))
-    added = sum(weight * c**rate for weight, rate in _selfing_chains(ploidy))
+    added = sum(weight * c**rate for weight, rate in zip(*_selfing_chains(ploidy), strict=True))
     assert np.abs(added - c / (ploidy - (ploidy - 1) * c)).max() < 0.001
 
 
@@ -73,6 +73,15 @@ def test_an_unsure_call_does_not_make_an_inbred_heterozygous(unsure):
     alt = np.nan_to_num(unsure, nan=0.5) / 2
     assert variance(unsure, "dh") == pytest.approx((1 - alt) * variance(0, "dh") + alt * variance(2, "dh"))
     assert variance(unsure, "outbred") == 0
+
+
+def test_effects_and_crosses_come_in_the_usual_containers():
+    g, effects = lines(12)
+    forced = pd.DataFrame({"female": g.samples[[5]], "male": g.samples[[2]]})
+    plan = gptools.plan_crosses(g, effects.to_dict(), 1, None, forced=forced)
+    pd.testing.assert_frame_equal(plan, gptools.plan_crosses(g, effects, 1, None, forced=[g.samples[[5, 2]]]))
+    with pytest.raises(InputError, match="one column"):
+        gptools.plan_crosses(g, effects.reset_index())
 
 
 def test_inbreds_coded_0_and_1_give_the_same_plan():

@@ -3,7 +3,33 @@
 import numba
 import numpy as np
 
-NEARLY_WHOLE = 0.1
+NEARLY_WHOLE, NO_VARIANCE = 0.1, 1e-12
+
+
+@numba.njit(cache=True, nogil=True)
+def factor_chains(gaps: np.ndarray, weights: np.ndarray, rates: np.ndarray) -> np.ndarray:
+    """Markers x chains: the loadings of a Cholesky factor of C = sum of weight x exp(-rate x distance).
+
+    It is a Kalman filter that observes the chains' sum, from the last marker to the first.
+    """
+    chains = range(len(weights))
+    loadings, unknown = np.zeros((len(gaps), len(weights))), np.zeros((len(weights), len(weights)))
+    for marker in range(len(gaps) - 1, -1, -1):
+        if gaps[marker] == 0:
+            continue
+        loading, variance = loadings[marker], 0.0
+        for one in chains:
+            for other in chains:
+                kept = np.exp(-(rates[one] + rates[other]) * gaps[marker])
+                unknown[one, other] = kept * unknown[one, other] + (one == other) * weights[one] * (1 - kept)
+                loading[one] += unknown[one, other]
+            variance += loading[one]
+        for one in chains:
+            loading[one] = loading[one] / np.sqrt(variance) if variance > NO_VARIANCE else 0.0
+        for one in chains:
+            for other in chains:
+                unknown[one, other] -= loading[one] * loading[other]
+    return loadings
 
 
 @numba.njit(cache=True, nogil=True)
@@ -12,25 +38,28 @@ def whiten(
     centre: np.ndarray,
     effects: np.ndarray,
     kept: np.ndarray,
-    state: np.ndarray,
+    loadings: np.ndarray,
+    states: np.ndarray,
 ) -> np.ndarray:
     """Rows whose squares add up to u'Cu for each sample, where u = (dosage - centre) x effect.
 
-    C is a Markov chain's correlation, and `kept` that of each marker with the next. `state` carries on to the next
-    block. Markers at one place give one row.
+    `kept` is each chain's correlation of a marker with the next, and `loadings` are from `factor_chains`. `states`
+    carry on to the next block. Markers at one place give one row.
     """
-    rows, filled = np.empty((np.count_nonzero(kept < 1), len(state))), 0
+    rows, filled = np.zeros((len(dosages), states.shape[1])), 0
     for marker in range(len(dosages)):
-        row, mean, effect, carried = dosages[marker], centre[marker], effects[marker], kept[marker]
-        for sample in range(len(state)):
-            state[sample] += (row[sample] - mean) * effect
-        if carried < 1:
-            out, lost = rows[filled], np.sqrt(1 - carried * carried)
+        row, mean, effect = dosages[marker], centre[marker], effects[marker]
+        for chain in range(len(states)):
+            state = states[chain]
             for sample in range(len(state)):
-                out[sample] = lost * state[sample]
-                state[sample] *= carried
-            filled += 1
-    return rows
+                state[sample] += (row[sample] - mean) * effect
+            if kept[marker, 0] < 1:
+                out, loading, carried = rows[filled], loadings[marker, chain], kept[marker, chain]
+                for sample in range(len(state)):
+                    out[sample] += loading * state[sample]
+                    state[sample] *= carried
+        filled += kept[marker, 0] < 1
+    return rows[:filled]
 
 
 @numba.njit(cache=True, nogil=True)

@@ -7,7 +7,7 @@ from gptools._util.errors import InputError
 from gptools.crosses.contributions import optimal_contributions, shortlist, truncation
 from gptools.crosses.diversity import best_lines, coancestry
 from gptools.crosses.linkage import GeneticMap, genetic_map
-from gptools.crosses.progeny import PROGENY, by_marker, ld_coupling, progeny_sd, usual_progeny
+from gptools.crosses.progeny import PROGENY, Effects, by_marker, ld_coupling, progeny_sd, usual_progeny
 from gptools.crosses.rules import Names, Pairs, Rules
 from gptools.crosses.search import Mating, best_crosses
 from gptools.crosses.zygosity import zygosity
@@ -17,7 +17,7 @@ from gptools.index import selection_intensity
 
 def plan_crosses(
     g: Genotypes,
-    effects: pd.Series | np.ndarray,
+    effects: Effects,
     n_crosses: int | None = 10,
     inbreeding_rate: float | None = 0.1,
     cm_per_mb: float = 1,

@@ -1,13 +1,13 @@
 """The spread of breeding values among the progeny of every cross."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pandas as pd
 from scipy.linalg.blas import dsyrk
 from scipy.optimize import nnls
 
-from gptools._numerics.meiosis import whiten
+from gptools._numerics.meiosis import factor_chains, whiten
 from gptools._util.errors import InputError, examples
 from gptools._util.parallel import serial_blas
 from gptools.crosses.linkage import GeneticMap, genetic_map
@@ -17,6 +17,10 @@ from gptools.kinship.products import tiles
 
 PROGENY = {"dh": "doubled haploids", "ril": "recombinant inbred lines", "outbred": "outbred families"}
 _CHAIN_RATES = np.array([1, 2, 3.5, 6, 11, 20, 40, 80])
+_ONE_MEIOSIS = np.ones(1), np.ones(1)
+
+type Effects = pd.Series | Mapping[str, float] | np.ndarray
+type Chains = tuple[np.ndarray, np.ndarray]
 
 
 def usual_progeny(g: Genotypes) -> str:
@@ -35,8 +39,11 @@ def usual_progeny(g: Genotypes) -> str:
     return "dh" if zygosity(g).inbred.mean() >= 0.5 else "outbred"
 
 
-def by_marker(effects: pd.Series | np.ndarray, g: Genotypes) -> np.ndarray:
+def by_marker(effects: Effects, g: Genotypes) -> np.ndarray:
     """An effect for each marker of `g`, in its order. Those that a Series does not name have none."""
+    effects = pd.Series(effects) if isinstance(effects, Mapping) else effects
+    if np.ndim(effects) != 1:
+        raise InputError('The effects must be one column, indexed by marker: `table.set_index("marker")["effect"]`.')
     values = np.asarray(effects, float)
     if not np.isfinite(values).all():
         raise InputError("Some marker effects are missing or infinite. Leave those markers out, or give them 0.")
@@ -64,7 +71,7 @@ def check_ploidy(ploidy: int) -> None:
 @serial_blas()
 def progeny_sd(
     g: Genotypes,
-    effects: pd.Series | np.ndarray,
+    effects: Effects,
     progeny: str = "dh",
     linkage: GeneticMap | None = None,
     *,
@@ -110,9 +117,9 @@ def progeny_sd(
     apart, within = _coefficients(progeny, ploidy)
     own, products = zygosity(g, values**2), np.zeros((len(g), len(g)), order="F")
     if apart:
-        chains = _selfing_chains(ploidy) if progeny == "ril" else [(1.0, 1.0)]
-        for weight, rows in _whitened(g, values / g.ploidy, linkage or genetic_map(g.markers), chains):
-            products = dsyrk(apart * weight, rows.T, 1.0, products, overwrite_c=True)
+        chains = _selfing_chains(ploidy) if progeny == "ril" else _ONE_MEIOSIS
+        for rows in _whitened(g, values / g.ploidy, linkage or genetic_map(g.markers), chains):
+            products = dsyrk(apart, rows.T, 1.0, products, overwrite_c=True)
     halves = products.diagonal() + apart * own.uncertain + within * coupling * own.heterozygous
     for tile in tiles(len(g)):
         products[tile, : tile.start] = products[: tile.start, tile].T
@@ -123,7 +130,7 @@ def progeny_sd(
 
 
 @serial_blas()
-def ld_coupling(g: Genotypes, effects: pd.Series | np.ndarray, linkage: GeneticMap | None = None) -> float:
+def ld_coupling(g: Genotypes, effects: Effects, linkage: GeneticMap | None = None) -> float:
     """How much more variance heterozygous markers give if their phases follow the lines' linkage disequilibrium.
 
     A model spreads a locus's effect over the markers that travel with it, so in a real parent their favourable
@@ -142,8 +149,8 @@ def ld_coupling(g: Genotypes, effects: pd.Series | np.ndarray, linkage: GeneticM
         One factor for all parents: the `coupling` of `progeny_sd`.
     """
     g = g.filled()
-    values, chain = by_marker(effects, g), [(1.0, 1.0)]
-    linked = sum(np.vdot(rows, rows) for _, rows in _whitened(g, values, linkage or genetic_map(g.markers), chain))
+    values = by_marker(effects, g)
+    linked = sum(np.vdot(rows, rows) for rows in _whitened(g, values, linkage or genetic_map(g.markers), _ONE_MEIOSIS))
     unlinked = sum(g.map_blocks(lambda at: np.square(g.dosages(at, centre=g.means)).sum(axis=1) @ values[at] ** 2))
     return float(linked / unlinked) if unlinked else 1.0
 
@@ -159,27 +166,23 @@ def _coefficients(progeny: str, ploidy: int) -> tuple[float, float]:
     return gamete, gamete + ploidy / 2 * (across + (1 - across) * ploidy / (ploidy - 1))
 
 
-def _selfing_chains(ploidy: int) -> list[tuple[float, float]]:
+def _selfing_chains(ploidy: int) -> Chains:
     """Weights and rates of Markov chains whose sum is the correlation of two loci after selfing, to within 0.001.
 
     With c that after one meiosis, it is c / (ploidy - (ploidy - 1) c): for diploids, Haldane and Waddington's.
     """
     once = np.linspace(0, 1, 200) ** 0.5
     weights = nnls(once[:, None] ** _CHAIN_RATES, once / (ploidy - (ploidy - 1) * once))[0]
-    return [(weight / weights.sum(), rate) for weight, rate in zip(weights, _CHAIN_RATES, strict=True) if weight]
+    return weights[weights > 0] / weights.sum(), _CHAIN_RATES[weights > 0]
 
 
-def _whitened(
-    g: Genotypes, effects: np.ndarray, linkage: GeneticMap, chains: list[tuple[float, float]]
-) -> Iterator[tuple[float, np.ndarray]]:
-    """For each block of markers along the genome and each chain: its weight, and places x samples."""
+def _whitened(g: Genotypes, effects: np.ndarray, linkage: GeneticMap, chains: Chains) -> Iterator[np.ndarray]:
+    """Places x samples, for each block of markers along the genome."""
     if len(linkage.order) != len(g.markers):
         raise InputError(f"The genetic map has {len(linkage.order):,} markers, and the genotypes {len(g.markers):,}.")
-    states = np.zeros((len(chains), len(g)))
+    weights, rates = chains[0], 2 * chains[1]
+    loadings, states = factor_chains(linkage.gaps, weights, rates), np.zeros((len(rates), len(g)))
     for block in g.blocks():
-        markers = linkage.order[block]
-        dosages = g.dosages(markers)
-        for (weight, rate), state in zip(chains, states, strict=True):
-            rows = whiten(dosages, g.means[markers], effects[markers], np.exp(-2 * rate * linkage.gaps[block]), state)
-            if len(rows):
-                yield weight, rows
+        markers, kept = linkage.order[block], np.exp(-np.outer(linkage.gaps[block], rates))
+        if len(rows := whiten(g.dosages(markers), g.means[markers], effects[markers], kept, loadings[block], states)):
+            yield rows

@@ -55,7 +55,9 @@ class Rules:
             raise InputError(f"`inbreeding_rate` is a share from 0 to 1, so it cannot be {self.inbreeding_rate}.")
         for name in ("forced", "forbidden"):
             pairs = getattr(self, name)
-            pairs = list(pairs[["parent1", "parent2"]].to_numpy() if isinstance(pairs, pd.DataFrame) else pairs)
+            if isinstance(pairs, pd.DataFrame):
+                pairs = (pairs[["parent1", "parent2"]] if {"parent1", "parent2"} <= set(pairs) else pairs).to_numpy()
+            pairs = list(pairs)
             if any(isinstance(pair, str) or len(pair) != 2 for pair in pairs):
                 raise InputError(f'`{name}` is a list of pairs of names, such as [("A", "B")].')
             object.__setattr__(self, name, [(str(one), str(other)) for one, other in pairs])

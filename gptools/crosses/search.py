@@ -50,8 +50,8 @@ class Mating:
             ways = [f"Raise `inbreeding_rate` to {nearest:g}"]
             ways += ["or raise `n_crosses`"] * (pairs.size < len(matrix)) + ["or force fewer"] * bool(rules.forced)
             raise ImpossiblePlan(
-                f"No plan of {len(pairs):,} crosses was found that loses as little as {100 * asked:g}% of the "
-                f"diversity; the least is {least:.2%}. {', '.join(ways)}.",
+                f"With `n_crosses` of {len(pairs):,}, no plan was found that loses as little as {100 * asked:g}% of "
+                f"the diversity; the least is {least:.2%}. {', '.join(ways)}.",
                 "inbreeding_rate",
                 nearest,
             )
