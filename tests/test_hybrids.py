@@ -62,6 +62,18 @@ def test_predictions_and_reliabilities_are_those_of_the_whole_covariance(sizes):
     assert 0 < untested["reliability"] < model.gca_["reliability"].median()
 
 
+def test_heterosis_counts_as_sca():
+    trial = hybrid_trial((25,))
+    design = MatingDesign.of(trial.g, trial.parents)
+    dosages = (trial.g.select(samples=names.unique()) for _, names in trial.parents.items())
+    one, other = (pd.DataFrame(some.to_numpy(), some.samples) for some in dosages)
+    heterozygous = (one.loc[trial.parents.iloc[:, 0]].to_numpy() != other.loc[trial.parents.iloc[:, 1]]).sum(axis=1)
+    y = heterozygous.to_numpy() / heterozygous.std() + np.random.default_rng(0).normal(0, 0.05, len(heterozygous))
+    model = CombiningAbility().fit(design, pd.Series(y, trial.parents.index))
+    sca = model.predict(trial.parents)["sca"]
+    assert model.variances_["variance"]["SCA, heterosis"] == pytest.approx(sca.var(), rel=0.05) and sca.var() > 0.3
+
+
 def test_untested_hybrids_are_predicted_as_well_as_stated(trial):
     design = MatingDesign.of(trial.g, trial.parents)
     ranked = CombiningAbility().fit(design, trial.y).rank_untested(lower_is_better=True)

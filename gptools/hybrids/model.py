@@ -16,7 +16,7 @@ from gptools.mixed.among_records import Projection
 from gptools.training import BySample, Training
 
 FEWEST_HYBRIDS, MOST_HYBRIDS = 10, 15_000
-SCA = "SCA"
+SCA, HETEROSIS = "SCA", "SCA, heterosis"
 
 
 class CombiningAbility(BaseEstimator):
@@ -37,6 +37,7 @@ class CombiningAbility(BaseEstimator):
         A GCA is a deviation from the mean of the pool's tested parents.
     variances_ : pandas.DataFrame
         The `variance` of each pool's GCA, of SCA and of the residual, with its standard error `se` and its `share`.
+        SCA has a second row, for the spread that the regression on the parents' distance gives the tested hybrids.
     genetic_sd_ : float
         The standard deviation of hybrids' true genetic values.
     """
@@ -95,14 +96,15 @@ class CombiningAbility(BaseEstimator):
         fixed = np.column_stack([training.fixed, (features - self._feature_means)[:, self._used]])
         fit = engine.fit(training.y, fixed, terms, training.weight, training.residual_floor)
 
-        variances = pd.Series({**fit.variances, engine.RESIDUAL: fit.residual_variance})
+        self._covariate_effects, self._feature_effects = np.split(fit.fixed_effects, [training.fixed.shape[1]])
+        heterosis = {HETEROSIS: np.var(features[:, -1] * self._feature_effects[-1])} if self._used[-1] else {}
+        variances = pd.Series({**fit.variances, **heterosis, engine.RESIDUAL: fit.residual_variance})
         self.variances_ = variances.to_frame("variance").rename_axis("source")
         counted = variances * np.where(variances.index == "GCA", 2, 1)  # Both parents are from that pool.
         self.variances_["se"], self.variances_["share"] = pd.Series(fit.standard_errors), counted / counted.sum()
         self.genetic_sd_ = float(np.sqrt(counted.drop(engine.RESIDUAL).sum()))
         self._gca_variance = variances.reindex(names, fill_value=0).to_numpy()[design.pool]
         self._sca_variance = variances.get(SCA, 0.0)
-        self._covariate_effects, self._feature_effects = np.split(fit.fixed_effects, [training.fixed.shape[1]])
 
         genetic = np.zeros((n, n))
         for name, term in terms.items():

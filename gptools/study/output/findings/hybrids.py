@@ -8,6 +8,7 @@ import pandas as pd
 from gptools._util.errors import examples
 from gptools._util.numbers import number
 from gptools.hybrids.design import count_candidates
+from gptools.hybrids.model import HETEROSIS, SCA
 from gptools.hybrids.validation import KINDS, RANDOM_FOLDS
 from gptools.study.inputs.study import Study
 from gptools.study.output.findings import DO_NOT_SELECT, SELECT, WITH_CARE, Findings, Verdict
@@ -75,8 +76,8 @@ def of_hybrids(
     answer += [f"With {kind.lower()}, {said[kind]}." for kind in scored]
     figures = {"Predictive ability": sourced(said[RANDOM_FOLDS], "combining abilities, random folds of hybrids")}
     figures |= {kind: sourced(said[kind], counted(int(scores["hybrids"][kind]), "held-out hybrid")) for kind in scored}
-    if "SCA" in variances.index:
-        share = variances["share"]["SCA"] / variances["share"].drop("residual").sum()
+    if (specific := variances.index.isin([SCA, HETEROSIS])).any():
+        share = variances["share"][specific].sum() / variances["share"].drop("residual").sum()
         answer.append(f"SCA makes up {share:.0%} of the genetic variance among hybrids.")
     doubts = []
     if verdict.advice == DO_NOT_SELECT:
