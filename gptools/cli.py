@@ -207,12 +207,16 @@ def crosses(
     phases: Annotated[str, typer.Option(help="Heterozygous parents' phases follow ld, or are equal.")] = "ld",
     max_uses: Annotated[int | None, typer.Option(help="The most crosses of one parent.")] = None,
     available: Annotated[Path | None, typer.Option(help="A list of the lines that can be parents.")] = None,
+    sexes: Annotated[Path | None, typer.Option(help="A table of each line's sex or pool, or a .fam.")] = None,
     females: Annotated[Path | None, typer.Option(help="A list of the females, or of the first pool.")] = None,
     males: Annotated[Path | None, typer.Option(help="A list of the males, or of the second pool.")] = None,
     forced: Annotated[Path | None, typer.Option(help="A table of crosses to make.")] = None,
     forbidden: Annotated[Path | None, typer.Option(help="A table of crosses not to make.")] = None,
     further: Annotated[list[Path] | None, typer.Option("--and", help="A further model, for an index.")] = None,
     weight: Annotated[list[float] | None, typer.Option(help="For an index: each model's, per genetic SD.")] = None,
+    economic_weight: Annotated[list[float] | None, typer.Option(help="Or each model's, per unit of its trait.")] = None,
+    desired_gain: Annotated[list[float] | None, typer.Option(help="Or each trait's change, in its units.")] = None,
+    hold: Annotated[list[Path] | None, typer.Option(help="A further model, whose trait must not change.")] = None,
     map: MapFile = None,
     coding: Coding = None,
     min_coverage: MinCoverage = 0.5,
@@ -228,9 +232,11 @@ def crosses(
     reading = {name: given[name] for name in ("map", "coding", "ploidy", "min_coverage", "trust_coding")}
     with _plain_errors(flags=given):
         crossing.check_plan_replaceable(output)
-        plan, notes = crossing.plan_from_models([model, *(further or [])], weight or [], genotypes, settings, **reading)
-        crossing.write_plan(plan, output)
-        typer.echo(_with_flags("\n".join(notes), given))
+        goal = crossing.Goal(weight or (), economic_weight or (), desired_gain or (), hold or ())
+        plan, notes = crossing.plan_from_models([model, *(further or [])], goal, genotypes, settings, **reading)
+        notes = [_with_flags(note, given) for note in notes]
+        crossing.write_plan(plan, notes, output)
+        typer.echo("\n".join(notes))
         typer.echo(f"Wrote {output}")
 
 

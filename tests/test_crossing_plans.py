@@ -9,9 +9,12 @@ from studies import command, table, write_study
 import gptools
 from gptools import Genotypes, InputError, Predictor, crosses, simulate
 from gptools.io.pairs import read_pairs
+from gptools.io.sexes import read_sexes, two_sexes
 from gptools.models import GBLUP, RRBLUP
 from gptools.study import Study
+from gptools.study.config.parameters import Crosses
 from gptools.study.config.stages import STAGES
+from gptools.study.inputs.parents import crossing_rules, known_parents
 
 KNOWN = ["1", "2", "3", "007", "B 73", "x"]
 
@@ -48,6 +51,42 @@ def test_an_unclear_list_of_crosses_is_refused(tmp_path, text, message):
         read_pairs(tmp_path / "pairs.csv", KNOWN)
 
 
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("sexes.csv", "007,F\n2,M\n3,f\n1,?\n"),
+        (
+            "sexes.csv",
+            "Herd book\r\n\r\nWeight;Gender;Tag\r\n1;female;007\r\n2;Male;2\r\n1;F ;3\r\n2;;1\r\n9;M;sold\r\n",
+        ),
+        ("sexes.txt", "id\tsexo\n007\tH\n2\tM\n3\tH\n"),
+        ("sexes.txt", "line pool\n007 Dent\n2 flint\n3 dent\n1 dent\n1 flint\n"),
+        ("mice.fam", "0 007 0 0 2 -9\n0 2 0 0 1 -9\n0 3 2 007 2 -9\n0 1 0 0 0 -9\n"),
+    ],
+)
+def test_sexes_and_pools_are_read_as_users_write_them(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    cells = read_sexes(tmp_path / name, KNOWN)
+    assert two_sexes(cells[cells.index.isin(KNOWN)])[:2] == (["007", "3"], ["2"])
+
+
+def test_a_column_of_sexes_in_the_records_is_kept_to():
+    lines = pd.Index([*"abcde"])
+    records = pd.DataFrame({"SEX": [2.0, 1, 1, 2, np.nan]}, [*"abbcd"])
+    rules, _, doubts = crossing_rules(Crosses(), lines, records=records)
+    assert (rules.females, rules.males) == (["a", "c"], ["b"]) and '2 ("d", "e")' in doubts[0]
+    rules, _, doubts = crossing_rules(Crosses(), lines, records=records.assign(SEX=["F", "F", "F", "female", "U"]))
+    assert rules.females is rules.males is None and 'ignores the column "SEX"' in doubts[0]
+
+
+def test_the_records_name_the_parent_of_the_best_lines():
+    g = simulate.population(n_samples=40, n_markers=100, n_families=40, inbred=False).genotypes
+    records = pd.DataFrame({"Mother": [7.0] * 8 + [0] * 32, "Father": [np.nan] * 8 + [7.0] * 9 + [0] * 23}, g.samples)
+    merit = pd.Series(-np.arange(40), g.samples)
+    best = crosses.best_lines(merit, crosses.coancestry(g), parents=known_parents(records, None))
+    assert best.note.startswith('Of the best 20 lines, 17 are offspring of "7".')
+
+
 def test_a_study_and_its_saved_model_give_one_plan(tmp_path):
     g = simulate.population(n_samples=120, n_markers=300, n_families=12, inbred=False).genotypes
     g = g.replace(samples=pd.Index(["=A1", "007", *g.samples[2:]], name="sample"))
@@ -75,6 +114,10 @@ def test_a_study_and_its_saved_model_give_one_plan(tmp_path):
     assert (plan["usefulness"] < plan["mean"]).all() and plan["parent2"].isin(g.samples[1:40]).all()
     rows = openpyxl.load_workbook(out / "crosses.xlsx").active.iter_rows(min_col=2, max_col=3)
     assert [("=A1", "s"), ("007", "s")] in [[(cell.value, cell.data_type) for cell in row] for row in rows]
+    assert read_pairs(out / "crosses.xlsx", g.samples) == list(zip(plan["parent1"], plan["parent2"], strict=True))
+    book = pd.read_excel(out / "crosses.xlsx", sheet_name=None, engine="openpyxl", dtype={"parent": "str"})
+    assert book["parents"].set_index("parent")["crosses"].to_dict() == crosses.parent_uses(plan).to_dict()
+    assert "parent1 is the female" in " ".join(book["notes"]["notes"])
     report = (out / "report.html").read_text(encoding="utf-8")
     for said in ("outbred families", "expectation over phases", "1 cM per Mb", "Of the best 20 lines", "culled"):
         assert said in report
@@ -115,6 +158,22 @@ def test_the_command_joins_models_of_other_markers_and_alleles(tmp_path):
     columns = ["parent1", "parent2", "sd", "inbreeding"]
     pd.testing.assert_frame_equal(plan[columns], expected[columns], atol=1e-5)
 
+    scored = (Predictor.load(tmp_path / name).predict(g).table.set_index("sample") for name in "ab")
+    a, b = (one["breeding_value"][g.samples] for one in scored)
+    covariance = np.cov(a, b)
+    goals = {
+        ("--economic-weight", 3, "--and", tmp_path / "b", "--economic-weight", -2): 3 * a - 2 * b,
+        ("--economic-weight", 1, "--hold", tmp_path / "b"): a - covariance[0, 1] / covariance[1, 1] * b,
+    }
+    for flags, merit in goals.items():
+        assert command(*line, *flags).exit_code == 0
+        plan = table(tmp_path / "plan.tsv")
+        for column, own in ("mean", merit), (f"{tmp_path / 'b'}: mean", b):
+            np.testing.assert_allclose(
+                plan[column], (plan["parent1"].map(own) + plan["parent2"].map(own)) / 2, atol=1e-5
+            )
+
+    assert "one kind of goal" in command(*line, "--weight", 1, "--desired-gain", 1).output
     assert "one `--weight` for each" in command(*line, "--and", tmp_path / "b").output
     assert "raise `--max-uses` to 2" in command(*line, "--n-crosses", 31, "--max-uses", 1).output
     Predictor(RRBLUP().fit(g, simulate.trait(g).phenotype)).save(tmp_path / "a")

@@ -180,6 +180,9 @@ class Crosses(Section):
     )
     max_uses: Count | None = setting(None, "The most crosses of one parent.")
     available: StudyPath | None = setting(None, "A list of the lines that can be parents; all by default.")
+    sexes: StudyPath | None = setting(
+        None, "A table of each line's sex or pool, or a .fam; by default the phenotypes' column sex or gender."
+    )
     females: StudyPath | None = setting(None, "A list of the females, or of the first pool; else all but the males.")
     males: StudyPath | None = setting(None, "A list of the males, or of the second pool; else all but the females.")
     forced: StudyPath | None = setting(None, "A table of crosses to make, with a column for each parent.")

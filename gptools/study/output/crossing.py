@@ -1,8 +1,9 @@
 """Crossing plans as tables for the nursery, and from saved models."""
 
 import tempfile
+import textwrap
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,21 +16,60 @@ from gptools.crosses import Rules, parent_uses, plan_crosses
 from gptools.genotypes import Genotypes
 from gptools.genotypes.merging import stacked
 from gptools.index import SelectionIndex, contradictions
-from gptools.io.results import write_table
+from gptools.io.results import WIDEST, Sheets, write_table
 from gptools.prediction import Predictor
 from gptools.study.config.parameters import Crosses
 from gptools.study.inputs.parents import crossing_rules
 from gptools.study.output.scoring import score_file, shelf_beside
 
 
-def nursery_list(plan: pd.DataFrame, merit: pd.Series, groups: pd.Series | None = None) -> pd.DataFrame:
-    """The plan, numbered, with each parent's breeding value and group."""
+@dataclass(frozen=True)
+class Goal:
+    """An index over saved models, as `gptools crosses` is given it: a number for each model, of one of three kinds."""
+
+    weight: Sequence[float] = ()
+    economic_weight: Sequence[float] = ()
+    desired_gain: Sequence[float] = ()
+    hold: Sequence[Path] = ()
+
+    def by_model(self, models: Sequence[Path]) -> dict[str, float]:
+        """Empty for one trait without an index."""
+        given = {
+            name: values for name in ("weight", "economic_weight", "desired_gain") if (values := getattr(self, name))
+        }
+        if len(given) > 1:
+            raise InputError("An index has one kind of goal: `weight`, `economic_weight` or `desired_gain`.")
+        name, values = given.popitem() if given else ("weight", ())
+        if len(values) != len(models) and (values or self.hold or len(models) > 1):
+            raise InputError(f"An index needs one `{name}` for each model: there are {len(values)} for {len(models)}.")
+        return dict(zip(map(str, models), values, strict=False))
+
+
+def nursery_list(
+    plan: pd.DataFrame, merit: pd.Series, groups: pd.Series | None = None, traits: pd.DataFrame | None = None
+) -> pd.DataFrame:
+    """The plan, numbered, with each parent's breeding value and group, and each cross's mean in an index's `traits`."""
     table = plan.copy()
     table.insert(0, "cross", np.arange(len(plan)) + 1)
     for name, values in (("breeding_value", merit), ("group", groups)):
         for parent in ("parent1", "parent2") if values is not None else ():
             table[f"{parent}_{name}"] = plan[parent].map(values)
+    for trait, values in traits.items() if traits is not None else ():
+        table[f"{trait}: mean"] = (plan["parent1"].map(values) + plan["parent2"].map(values)) / 2
     return table
+
+
+def nursery_book(nursery: pd.DataFrame, notes: Sequence[str]) -> Sheets:
+    """The plan, the parents to sow with their mates, and what a reader of the file alone must know."""
+    ends = pd.concat(
+        pd.DataFrame({"parent": nursery[own], "side": own, "mate": nursery[other]})
+        for own, other in (("parent1", "parent2"), ("parent2", "parent1"))
+    )
+    parents = ends.groupby("parent").agg(crosses=("mate", "size"), mates=("mate", ", ".join))
+    parents.insert(1, "as_parent1", ends["side"].eq("parent1").groupby(ends["parent"]).sum())
+    parents = parents.sort_values("crosses", ascending=False, kind="stable").reset_index()
+    lines = [line for note in notes for line in textwrap.wrap(note, WIDEST)]
+    return Sheets({"crosses": nursery, "parents": parents, "notes": pd.DataFrame({"notes": lines})})
 
 
 def parent_list(plan: pd.DataFrame, merit: pd.Series, optimum: pd.DataFrame) -> pd.DataFrame:
@@ -42,14 +82,13 @@ def parent_list(plan: pd.DataFrame, merit: pd.Series, optimum: pd.DataFrame) -> 
 
 
 def plan_from_models(
-    models: Sequence[Path], weights: Sequence[float], genotypes: Sequence[Path], settings: Crosses, **reading: Any
+    models: Sequence[Path], goal: Goal, genotypes: Sequence[Path], settings: Crosses, **reading: Any
 ) -> tuple[pd.DataFrame, list[str]]:
-    """Plan crosses among a file's lines, by one model or by an index with a weight per genetic SD for each.
+    """Plan crosses among a file's lines, by one model or by an index.
 
     Return the nursery's list, and what to tell the user.
     """
-    if len(weights) != len(models) and (weights or len(models) > 1):
-        raise InputError(f"An index needs one `weight` for each model: there are {len(weights)} for {len(models)}.")
+    weights, models = goal.by_model(models), [*models, *goal.hold]
     predictors = {str(folder): Predictor.load(folder) for folder in models}
     if len(predictors) < len(models):
         raise InputError("One model is named twice. Give each once.")
@@ -68,14 +107,19 @@ def plan_from_models(
     table = pd.DataFrame(values).dropna()
     lower = [name for name, predictor in predictors.items() if predictor.about.get("lower_is_better")]
     if weights:
-        goal = dict(zip(predictors, weights, strict=True))
-        index = SelectionIndex.of(table, goal, genetic_sd={name: one.genetic_sd for name, one in predictors.items()})
+        index = SelectionIndex.of(
+            table,
+            None if goal.desired_gain else weights,
+            genetic_sd={name: one.genetic_sd for name, one in predictors.items()} if goal.weight else None,
+            desired_gains=weights if goal.desired_gain else None,
+            hold=map(str, goal.hold),
+        )
         merit, effect = index.merit(table), index.merit(effects)
-        for name in contradictions(goal, lower):
-            notes.append(f"The weight of {name} favours the end that its study called worse. Is that meant?")
+        for name in contradictions(weights, lower):
+            notes.append(f"The goal for {name} favours the end that its study called worse. Is that meant?")
     else:
         merit, effect = table.iloc[:, 0], effects.iloc[:, 0]
-    rules, left_out = crossing_rules(settings, g.samples, merit.index)
+    rules, said, doubts = crossing_rules(settings, g.samples, merit.index)
     plan = plan_crosses(
         g,
         effect,
@@ -85,7 +129,10 @@ def plan_from_models(
         **{field.name: getattr(rules, field.name) for field in fields(Rules)},
     )
     lost = f"The plan loses {max(plan.attrs['loss'], 0):.1%} of the diversity; the limit is {plan.attrs['limit']:.1%}."
-    return nursery_list(plan, merit), [*dict.fromkeys(notes), *left_out, *plan.attrs["notes"], lost]
+    traits = {name: one.about.get("trait") or name for name, one in predictors.items()}
+    table = table.rename(columns=traits) if len(set(traits.values())) == len(traits) else table
+    nursery = nursery_list(plan, merit, traits=table if weights else None)
+    return nursery, [*dict.fromkeys(notes), *said, *doubts, *plan.attrs["notes"], lost]
 
 
 def _on_all_markers(
@@ -111,11 +158,15 @@ def _mirrored(one: Genotypes, other: Genotypes, block: slice) -> np.ndarray:
     return np.vecdot(one.dosages(block, centre=one.means), other.dosages(block, centre=other.means)) < 0
 
 
-def write_plan(plan: pd.DataFrame, output: Path) -> None:
+def write_plan(plan: pd.DataFrame, notes: Sequence[str], output: Path) -> None:
     """Write the table in place of nothing, or of an untouched one."""
     check_plan_replaceable(output)
     with tempfile.TemporaryDirectory() as scratch:
-        write_table(plan, draft := Path(scratch, output.name))
+        draft = Path(scratch, output.name)
+        if output.suffix.lower() == ".xlsx":
+            nursery_book(plan, notes).save(draft)
+        else:
+            write_table(plan, draft)
         shelf_beside(output).change({output.name: draft})
 
 

@@ -11,6 +11,8 @@ from gptools._util.errors import InputError, examples
 from gptools._util.numbers import number
 from gptools.genotypes import Genotypes, chromosome_order
 from gptools.genotypes.cohorts import cohort_labels, low_density_cohorts
+from gptools.io import text
+from gptools.io.sexes import SEX_HEADINGS
 from gptools.study.config.stages import STAGES, StageSpec
 from gptools.study.inputs.environments import named_targets
 from gptools.study.inputs.imputed import NO_FAULTS, is_large, once_for_all_traits, reason_for_mean
@@ -71,8 +73,9 @@ def check_stage_files(study: Study, trait: str, specs: Iterable[StageSpec]) -> l
         listed_markers(p.panel.exclude, trait, study, markers.index)
         if len(listed_markers(p.panel.include, trait, study, markers.index)) > p.panel.size:
             raise InputError(f"`panel.include` lists more markers than the panel's {p.panel.size}.")
-    if "crosses" in names and p.crosses.model_fields_set:
-        notes += crossing_rules(p.crosses, study.genotypes.samples, trait=trait)[1]
+    if "crosses" in names and (p.crosses.model_fields_set or text.find_column(study.records.table, SEX_HEADINGS)):
+        _, said, doubts = crossing_rules(p.crosses, study.genotypes.samples, trait=trait, records=study.records.table)
+        notes += said + doubts
     return notes
 
 
@@ -202,7 +205,7 @@ def _filtered(
 def _check_diversity(study: Study, trait: str, g: Genotypes, training: pd.Index) -> None:
     """Whether a crossing plan can keep to the limit on diversity needs no model."""
     g = g.filled(qc.fill_values(g.select(samples=training), study.parameters.qc.fill))
-    rules, _ = crossing_rules(study.parameters.crosses, g.samples, trait=trait)
+    rules, *_ = crossing_rules(study.parameters.crosses, g.samples, trait=trait, records=study.records.table)
     crosses.Mating.of(crosses.coancestry(g.select(samples=rules.candidates(g.samples))), rules)
 
 
