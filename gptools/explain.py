@@ -104,7 +104,7 @@ def _shap_values(model: GenomicModel, g: Genotypes) -> _Explained:
 
 def _beyond_markers(model: GenomicModel, g: Genotypes) -> np.ndarray | float:
     """What a pedigree adds belongs to no marker, and so to each sample's base value."""
-    return model.pedigree_part(g.samples) if isinstance(model, SingleStep) else 0
+    return model.pedigree_part(model.view(g)) if isinstance(model, SingleStep) else 0
 
 
 def _named(

@@ -291,9 +291,9 @@ class Predictor:
             table["far_from_training"] = pd.array(distance > self.distance_limit, "boolean")
         if self.additive:
             table["pev"] = error_variance
-        if self.single_step:  # A line from a later file keeps GBLUP's reliability, which errs on the low side.
+        if self.single_step:
             table["breeding_value"] = self.single_step.breeding_values(g)
-            table.update(self.single_step.lines_.query("genotyped")[["reliability", "pev"]])
+            table[["reliability", "pev"]] = self.single_step.uncertainties(table)
         return table
 
 

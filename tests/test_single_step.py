@@ -24,7 +24,7 @@ def made():
     return small(genotyped=0.5)
 
 
-def dense_twin(made, y, fixed, weight, floor, inbred, blend=0.05):
+def dense_twin(made, y, fixed, weight, floor, inbred, blend):
     """H whole (Legarra et al. 2009), and the textbook BLUP of each line's difference from the phenotyped ones' mean."""
     g = made.genotypes
     table = relationship(made.pedigree, g.ploidy, inbred=inbred)
@@ -59,7 +59,7 @@ def test_equals_a_dense_twin(kind, error):
     model = SingleStep(made.pedigree.sample(frac=1, random_state=0))
     model.fit(made.genotypes, y, weight, covariates=age, error_variance=error / weight)
     fixed = np.column_stack([np.ones(len(y)), age])
-    fit, expected = dense_twin(made, y, fixed, weight.to_numpy(), error, "inbred" in kind)
+    fit, expected = dense_twin(made, y, fixed, weight.to_numpy(), error, "inbred" in kind, model.blend_)
     assert fit.at_floor == bool(error)
     assert model.genetic_variance_ == pytest.approx(fit.genetic_variance, rel=2e-3)
     assert model.residual_variance_ == pytest.approx(fit.residual_variance, rel=2e-3)
@@ -88,9 +88,9 @@ def test_genotyped_parents_learn_from_offspring_without_genotypes():
     assert model.reliabilities_[made.pedigree.index[:300].difference(parents)].max() < 0.01
 
 
-def test_the_estimated_blend_is_the_dense_likelihoods_peak():
+def test_the_default_blend_is_the_dense_likelihoods_peak_where_that_is_clear():
     made = small(genotyped=1, per_generation=100, n_markers=300, h2=0.8)
-    model = SingleStep(made.pedigree, blend="estimate").fit(made.genotypes, made.phenotype)
+    model = SingleStep(made.pedigree).fit(made.genotypes, made.phenotype)
     ones = np.ones(len(made.phenotype))
     likelihoods = pd.Series(
         {
@@ -100,6 +100,40 @@ def test_the_estimated_blend_is_the_dense_likelihoods_peak():
     )
     assert 0.1 < likelihoods.idxmax() < 0.9
     assert model.blend_ == pytest.approx(likelihoods.idxmax(), abs=0.1)
+
+
+def test_the_blend_stays_at_five_percent_where_markers_carry_the_trait():
+    made = small(genotyped=1, qtl_genotyped=True)
+    assert SingleStep(made.pedigree).fit(made.genotypes, made.phenotype).blend_ == 0.05
+
+
+@pytest.fixture(scope="module")
+def poorly_tagged():
+    made = small(genotyped=1, per_generation=200, n_parents=40, n_markers=100, n_chromosomes=20, h2=0.6)
+    y = made.phenotype[made.generation < 2]
+    return made, y, SingleStep(made.pedigree).fit(made.genotypes[:400], y)
+
+
+def test_lines_that_come_later_keep_their_scale_under_a_large_blend(poorly_tagged):
+    made, y, model = poorly_tagged
+    g, new = made.genotypes, made.genotypes[400:]
+    assert model.blend_ > 0.5
+    np.testing.assert_allclose(model.breeding_values(g[:400]), model.breeding_values_[y.index], atol=1e-4)
+    with_them = SingleStep(made.pedigree, blend=model.blend_).fit(g, y)
+    np.testing.assert_allclose(model.predict(new), with_them.predict(new), atol=0.03)
+    strangers = model.predict(replace(new, samples="new " + new.samples))
+    gblup = models.GBLUP().fit(g, y).predict(new)
+    assert np.corrcoef(strangers, gblup)[0, 1] > 0.9
+    assert strangers.std() == pytest.approx(gblup.std(), rel=0.5)
+
+
+def test_markers_give_a_later_line_only_their_share_of_its_reliability(poorly_tagged):
+    made, _, model = poorly_tagged
+    fitted, named, blend = made.genotypes.samples[0], made.genotypes.samples[-1], model.blend_
+    table = model.uncertainties(pd.DataFrame({"reliability": 0.5, "pev": 1.0}, [fitted, named, "stranger"]))
+    assert table.loc[fitted].tolist() == model.lines_.loc[fitted, ["reliability", "pev"]].tolist()
+    assert table.loc[named, "reliability"] == pytest.approx((1 - blend) / 2 + blend * model.reliabilities_[named])
+    assert table.loc["stranger"].tolist() == pytest.approx([(1 - blend) / 2, 1 + blend])
 
 
 def test_a_family_covariate_leaves_the_breeding_values_whole(made):
@@ -144,8 +178,8 @@ def test_a_line_with_hardly_any_calls_counts_as_ungenotyped(made):
     )
 
 
-def test_shap_values_add_up_with_the_pedigrees_part(made):
-    model, g = SingleStep(made.pedigree).fit(made.genotypes, made.phenotype), made.genotypes[:5]
+def test_shap_values_add_up_with_the_pedigrees_part(poorly_tagged):
+    model, g = poorly_tagged[2], poorly_tagged[0].genotypes[:5]
     explained = gptools.explain.explanation(model, g)
     np.testing.assert_allclose(explained.values.sum(axis=1) + explained.base_values, model.predict(g), atol=1e-5)
 

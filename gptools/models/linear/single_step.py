@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import minimize_scalar
+from scipy.interpolate import CubicSpline
 from sklearn.utils.validation import check_is_fitted
 
 from gptools import qc
@@ -22,6 +22,7 @@ from gptools.mixed import engine
 from gptools.mixed.additive import inherited_columns
 from gptools.mixed.families import family_ratio
 from gptools.models.base import GenomicRegressor, Samples
+from gptools.models.linear.gblup import RRBLUP
 from gptools.models.solution import LinearScore
 from gptools.pedigree.combined import Combined
 from gptools.pedigree.table import PARENTS, completed
@@ -29,10 +30,14 @@ from gptools.training import BySample, Relatives, Training
 
 UNNAMED = ""
 USUAL_BLEND = 0.05
+BLENDS = (USUAL_BLEND, 0.25, 0.55, 0.9)  # Those tried in turn. Below 1, the markers still rank lines of one family.
+CLEAR_GAIN = 2.7  # In log likelihood: a one-sided test at 1%
 # Of more genotyped lines than this, those with no phenotype and no offspring stay out of a validation's many fits.
 MOST_WITH_CANDIDATES = 5000
 FEWEST_CALLED = 0.25  # Of the typical line's share of called markers
 GAIN_PER_RECORD = 1e-9  # In log likelihood. REML then stops within about 0.1% of the variances, at any size.
+
+type Start = dict[str, float] | None
 
 
 class SingleStep(GenomicRegressor, LinearScore):
@@ -52,7 +57,7 @@ class SingleStep(GenomicRegressor, LinearScore):
         Indexed by sample: parent1 and parent2, as from `read_pedigree`.
     blend
         The share of the genetic variance that follows the pedigree and not the markers. 1 gives pedigree BLUP.
-        "estimate" finds it by REML, as `blend_`, in about six fits. That suits few markers in a diverse population.
+        "auto" takes 0.05, unless the likelihood clearly asks for more; then REML's estimate. `blend_` has the result.
     """
 
     stored = (
@@ -65,12 +70,13 @@ class SingleStep(GenomicRegressor, LinearScore):
         "samples_",
         "estimates_",
         "polygenic_",
+        "pedigree_effects_",
         "across_families_",
     )
 
     across_families_: SingleStep | None
 
-    def __init__(self, pedigree: pd.DataFrame, *, blend: float | Literal["estimate"] = USUAL_BLEND) -> None:
+    def __init__(self, pedigree: pd.DataFrame, *, blend: float | Literal["auto"] = "auto") -> None:
         self.pedigree = pedigree
         self.blend = blend
 
@@ -140,9 +146,24 @@ class SingleStep(GenomicRegressor, LinearScore):
         model = self.across_families_ or self
         return model.predict(X) - model.mean_
 
-    def pedigree_part(self, samples: pd.Index) -> np.ndarray:
-        """What `predict` adds to the markers' effects for each sample: 0 if the pedigree does not name it."""
-        return np.append(self.polygenic_, 0)[pd.Index(self.samples_).get_indexer(samples)]
+    def pedigree_part(self, g: Genotypes) -> np.ndarray:
+        """What `predict` adds to the markers' effects for each sample of a `view`: 0 if the pedigree lacks it."""
+        at = pd.Index(self.samples_).get_indexer(g.samples)
+        by_markers = g.sample_sums(self.pedigree_effects_) if self.pedigree_effects_.any() else 0
+        return np.where(at >= 0, self.polygenic_[at] + by_markers, 0)
+
+    def uncertainties(self, by_markers: pd.DataFrame) -> pd.DataFrame:
+        """The reliability and pev of `predict`'s values, given those of GBLUP for the same lines.
+
+        A line that was genotyped for the fit has its own. For another, markers tell of one share of the genetic
+        variance, and the pedigree, if it names the line, of the rest.
+        """
+        own, marked = self.lines_.reindex(by_markers.index), by_markers["reliability"]
+        reliability = (1 - self.blend_) * marked + self.blend_ * own["reliability"].fillna(0)
+        pev = by_markers["pev"] * (1 - reliability) / (1 - marked).clip(lower=1e-9)
+        table = pd.DataFrame({"reliability": reliability, "pev": pev})
+        table.update(own[own["genotyped"].eq(True)])
+        return table
 
     def view(self, X: Samples) -> Genotypes:
         g = super().view(X)
@@ -176,8 +197,8 @@ class SingleStep(GenomicRegressor, LinearScore):
     @serial_blas()
     def _fit_all(self, g: Genotypes, records: Training, reference: pd.Index) -> None:
         """The `reference` samples give the allele frequencies."""
-        if not (self.blend == "estimate" if isinstance(self.blend, str) else 0 < self.blend <= 1):
-            raise InputError(f'`blend` is a share above 0 and at most 1, or "estimate"; not {self.blend!r}.')
+        if not (self.blend == "auto" if isinstance(self.blend, str) else 0 < self.blend <= 1):
+            raise InputError(f'`blend` is a share above 0 and at most 1, or "auto"; not {self.blend!r}.')
         pedigree, g = completed(self.pedigree, g.samples), _well_called(g)
         reference = g.samples.intersection(reference) if g.samples.isin(reference).any() else g.samples
         records = _of_known_lines(records.numeric(), pedigree.index)
@@ -186,20 +207,22 @@ class SingleStep(GenomicRegressor, LinearScore):
         genotyped = _genotyped_part(records, g)
         records = records if genotyped and family_ratio(genotyped) else replace(records, groups=None)
         blended = partial(Combined.of, pedigree, g, reference)
-        combined = blended(_likeliest_blend(blended, records) if self.blend == "estimate" else self.blend)
-        self._fit_with(combined, g, records)
+        blend, start = _supported_blend(blended, records) if self.blend == "auto" else (self.blend, None)
+        combined = blended(blend)
+        self._fit_with(combined, g, records, start)
         if families := inherited_columns(genotyped) if genotyped else list(records.family_columns):
             self.across_families_ = wider = SingleStep(self.pedigree, blend=self.blend)
             wider.remember_markers(g)
-            wider._fit_with(combined, g, records.replace(covariates=np.delete(records.covariates, families, axis=1)))
+            records = records.replace(covariates=np.delete(records.covariates, families, axis=1))
+            wider._fit_with(combined, g, records, None)
 
-    def _fit_with(self, combined: Combined, g: Genotypes, records: Training) -> None:
+    def _fit_with(self, combined: Combined, g: Genotypes, records: Training, start: Start) -> None:
         everyone, names = combined.ancestry.samples, records.genotypes.samples
         term = _term(combined, records)
         shares = term.design.T @ records.weight / records.weight.sum()
         relationships = _about_mean(engine.prior(term), "prior", shares)
 
-        fit, self.blend_ = _reml(term, records, GAIN_PER_RECORD * len(names)), combined.blend
+        fit, self.blend_ = _reml(term, records, GAIN_PER_RECORD * len(names), start), combined.blend
         self.genetic_variance_, self.residual_variance_ = fit.variances["lines"], fit.residual_variance
         values, errors = fit.effects["lines"], _about_mean(fit, "lines", shares)
         total = self.genetic_variance_ * relationships
@@ -225,10 +248,18 @@ class SingleStep(GenomicRegressor, LinearScore):
         self.means_ = combined.centre
         self.effects_ = combined.marker_variance * (g.marker_sums(dual) + (g.means - self.means_) * dual.sum())
         self.intercept_ = float(level + combined.shift * dual.sum() - self.effects_ @ self.means_)
-        self.polygenic_ = combined.blend * combined.ancestry.times(np.bincount(combined.genotyped, dual, len(values)))
+        beyond = np.bincount(combined.genotyped, combined.correction @ values[combined.genotyped], len(values))
+        self.polygenic_ = combined.blend * (values + combined.ancestry.times(beyond))  # blend A inv(H) values
+        self.pedigree_effects_ = np.zeros_like(self.effects_)
+        if combined.blend > USUAL_BLEND and len(g) > 2:
+            # For a line that the pedigree lacks, markers must stand in for it too, or its value would be far too small.
+            alone = RRBLUP().fit(g, level + values[combined.genotyped])
+            self.pedigree_effects_, self.effects_ = self.effects_ - alone.effects_, alone.effects_
+            self.polygenic_ += self.intercept_ - alone.intercept_
+            self.intercept_ = alone.intercept_
 
     def _predict(self, g: Genotypes) -> np.ndarray:
-        return self._score(g) + self.pedigree_part(g.samples)
+        return self._score(g) + self.pedigree_part(g)
 
 
 def _of_known_lines(records: Training, everyone: pd.Index) -> Training:
@@ -256,21 +287,36 @@ def _term(combined: Combined, records: Training) -> engine.Term:
     return engine.Term(design, precision=combined.ancestry.inverse(), dense_block=block)
 
 
-def _reml(term: engine.Term, records: Training, enough_gain: float) -> engine.Fit:
+def _reml(term: engine.Term, records: Training, enough_gain: float, start: Start) -> engine.Fit:
     y, terms = records.y, {"lines": term}
     if records.groups is not None:
         family = group_numbers(len(y), records.groups)
         terms["families"] = engine.Term(engine.indicators(family, family.max() + 1))
-    return engine.fit(y, records.fixed, terms, records.weight, records.residual_floor, enough_gain=enough_gain)
+    weight, floor = records.weight, records.residual_floor
+    return engine.fit(y, records.fixed, terms, weight, floor, start=start, enough_gain=enough_gain)
 
 
-def _likeliest_blend(blended: Callable[[float], Combined], records: Training) -> float:
-    def deviance(blend: float) -> float:
+def _supported_blend(blended: Callable[[float], Combined], records: Training) -> tuple[float, Start]:
+    """The blend to use, and variances near its own. Where the usual one fits, a single other one is tried."""
+
+    def profile(blend: float, start: Start) -> tuple[float, Start]:
         combined = blended(blend)
         log_det = np.linalg.slogdet(combined.genomic_inverse)[1]  # All of the inverse of H's that the blend changes
-        return -2 * _reml(_term(combined, records), records, 0.01).log_likelihood - log_det
+        fit = _reml(_term(combined, records), records, 0.05, start)
+        return fit.log_likelihood + log_det / 2, fit.variances | {engine.RESIDUAL: fit.residual_variance}
 
-    return float(minimize_scalar(deviance, bounds=(USUAL_BLEND, 1), options={"xatol": 0.1}).x)
+    tried = [profile(USUAL_BLEND, None)]
+    for blend in BLENDS[1:]:
+        tried.append(profile(blend, tried[-1][1]))
+        if tried[-1][0] <= tried[-2][0]:
+            break
+    likelihoods, starts = zip(*tried, strict=True)
+    if len(tried) > 2:
+        blends = np.linspace(USUAL_BLEND, BLENDS[len(tried) - 1], 100)
+        curve = CubicSpline(BLENDS[: len(tried)], likelihoods)(blends)
+        if curve.max() - likelihoods[0] > CLEAR_GAIN:
+            return round(float(blends[curve.argmax()]), 2), starts[np.argmax(likelihoods)]
+    return USUAL_BLEND, starts[0]
 
 
 def _well_called(g: Genotypes) -> Genotypes:
