@@ -61,6 +61,10 @@ def by_coancestry(pedigree, ploidy):
         "e,d,0,2003\nd,c,c,2002\nc,007,1E5,2001\n007,0,0,2000\n1E5,0,0,2000\n",
         "id,one,other\ne,d,.\nd,c,c\nc,007,1E5\n",
         "Mutter,Vater,Tier\nd,-,e\nc,Self,d\n007,1E5,c\n",
+        "Tag,Born,Sire Tag,Dam Tag\ne,3,d,00000000\nd,2,c,c\nc,1,007,1E5\n007,0,-999,??\n1E5,0,Unknown sire,O.P.\n",
+        "Calf,Bull,Cow\ne,d,Polymix\nd,c,c\nc,007,1E5\n1E5,0,0\n007,0,0\n",
+        "ID,Name,Sire ID,Sire name,Dam ID,Dam name\ne,E,d,D,,\nd,D,c,C,c,C\nc,C,007,A,1E5,B\n",
+        "progeny name,female parent accession,male parent accession,type\ne,d,,open\nd,c,,self\nc,007,1E5,biparental\n",
     ],
 )
 def test_pedigrees_as_users_write_them(tmp_path, text):
@@ -95,6 +99,14 @@ def test_plink_families_and_workbooks(tmp_path):
 )
 def test_names_that_look_like_headings_or_codes(tmp_path, text, expected):
     assert as_pairs(read_pedigree(written(tmp_path, text)).dropna(how="all")) == expected
+
+
+def test_codes_for_unknown_parents_are_shown_and_spare_known_lines(tmp_path):
+    path = written(tmp_path, "id,sire,dam\na,Wind,0\nb,U,U\n")
+    notes = read_pedigree(path).attrs["notes"]
+    assert notes['parents taken as unknown ("Wind")'] == 1
+    assert notes['lines taken as selfed from a parent without a row ("U")'] == 1
+    assert as_pairs(read_pedigree(path, samples=["Wind"]))["a"] == ("Wind", "")
 
 
 def test_what_was_left_out_or_assumed_is_counted(tmp_path):

@@ -11,6 +11,7 @@ from gptools import io, validation
 from gptools.models import SingleStep
 from gptools.pedigree import simulate
 from gptools.study.config.stages import STAGES
+from gptools.study.inputs.hybrids import parent_columns
 from gptools.study.inputs.phenotypes import trait_phenotypes
 from gptools.study.inputs.study import Study
 from gptools.study.output.results import basis_of
@@ -45,6 +46,14 @@ def dataset_of(path):
     found = trait_phenotypes(study, "y")
     samples = found.samples.assign(cluster="all")
     return validation.Dataset(study.genotypes.filled(), samples, found.covariates, ungenotyped=found.ungenotyped)
+
+
+def test_offspring_of_which_some_are_genotyped_are_not_taken_for_hybrids(tmp_path):
+    made = simulate(per_generation=100, generations=2, n_parents=8, genotyped=1, n_markers=50)
+    made.pedigree[100:].assign(y=made.phenotype).to_csv(tmp_path / "trees.csv")
+    for offspring, expected in (slice(100), ["parent1", "parent2"]), (slice(130), []):
+        io.write_genotypes(made.genotypes[offspring], tmp_path / "trees.vcf")
+        assert parent_columns(tmp_path / "trees.vcf", tmp_path / "trees.csv") == expected
 
 
 def test_no_record_of_a_held_out_line_or_its_ungenotyped_group_mates_trains(made, tmp_path):

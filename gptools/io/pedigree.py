@@ -16,11 +16,17 @@ from gptools.pedigree.table import PARENTS, UNKNOWN, completed
 
 _LINE_WORDS = ["progeny", "progenyname", "offspring", "child", "self", *SAMPLE_WORDS]
 _LINE_WORDS += ["accessionname", "individualid", "tree", "treeid", "plant", "germplasm", "designation", "geno", "entry"]
+_LINE_WORDS += ["calf", "lamb", "piglet", "kid", "foal", "tag", "eartag"]
 _PARENT_HEADING = re.compile(
     r"(id)?((parent|par|p)[12ab]|sire|dam|(fe)?male|mother|father|mum|mom|dad|[mp]at(ernal)?|[mp]id|seed(?=parent)"
-    r"|pollen|vater|mutter|[mp][eè]re|[mp]adre|pai|m[aã]e|sir)(parent)?(accession|line)?(id|name|no|code)?"
+    r"|pollen|vater|mutter|[mp][eè]re|[mp]adre|pai|m[aã]e|sir)(parent)?(accession|line|clone|tree|plant|tag)?"
+    r"(id|name|no|nr|num|number|code)?"
 )
-_NO_PARENT = UNKNOWN | text.MISSING | {"op", "open", "open pollinated", "open-pollinated"}
+# Codes for a parent that is not known, and for pollen of many
+_NO_PARENT = "|".join(map(re.escape, sorted(UNKNOWN | text.MISSING))) + (
+    r"|0+|-9+|[?*.-]+|(unkn?own?|not known)( (sire|dam|(fe)?male|father|mother|parent))?|founder|unbekannt|inconnue?"
+    r"|desconocid[oa]|o\.?p\.?|open([ -]pollinat(ed|ion))?|wind|bulk|poly(mix|cross)|pmx|(pollen )?mix"
+)
 _SELFED = {"self", "selfed", "selfing"}
 NAMELESS = "is no name for a line that has parents. Name it, or remove the row."
 DOUBTFUL = "may be an unknown parent, or the line of that name. Rename the line, or leave unknown parents empty."
@@ -33,7 +39,8 @@ def read_pedigree(
 
     The columns are found by headings such as id, sire and dam, or line, female and male; others are left out. Without
     such headings a table has three columns: the line, then its parents. PLINK's .fam file is read too. An unknown
-    parent is empty, 0, NA or "unknown". A selfed line has the same parent twice, or "self" as one of them.
+    parent is empty, or a code such as 0, NA, "unknown" or "OP". A selfed line has the same parent twice, or "self" as
+    one of them.
 
     Parameters
     ----------
@@ -56,9 +63,11 @@ def read_pedigree(
         table = _by_position(path, sheet)
     notes, table.attrs = table.attrs["notes"], {}
     sides = _parent_headings(table.columns)
+    line = _line_column(path, table.drop(columns=sides), {*table[sides].to_numpy().ravel()}, samples)
+    if len(sides) == 4 and len(alike := _naming_lines(table[sides], table[line])) == 2:
+        sides = alike  # A herd book gives each parent's number and name.
     if len(sides) > 2:
         raise InputError(f"{path} has {len(sides)} columns of parents: {examples(sides, most=6)}. Keep two of them.")
-    line = _line_column(path, table.drop(columns=sides), {*table[sides].to_numpy().ravel()}, samples)
     unused = table.columns.drop([line, *sides])
     if len(sides) == 1 and (others := _naming_lines(table[unused], table[line])):
         raise InputError(
@@ -67,11 +76,14 @@ def read_pedigree(
         )
 
     lines = table[line].mask(_is_placeholder(table[line], table[sides]))
-    parents = table[sides].apply(_known_parents, lines=lines.dropna())
+    words = [name for name in (() if samples is None else samples) if name.isalpha() and name.lower() not in UNKNOWN]
+    parents = table[sides].apply(_known_parents, lines=[*lines.dropna(), *words])  # A variety may be called Wind.
     refuse_cells(path, table[line], lines.isna() & parents.notna().any(axis=1), NAMELESS)
     listed = parents.set_axis(PARENTS[: len(sides)], axis=1).reindex(columns=PARENTS).astype("str")
-    twice = listed["parent1"].str.lower().isin(_NO_PARENT) & (listed["parent1"] == listed["parent2"])
+    twice = _is_code(listed["parent1"]) & (listed["parent1"] == listed["parent2"])
     refuse_cells(path, table[sides[0]], twice, DOUBTFUL)
+    for column in (column for column in unused if text.word(column) in ("type", "crosstype")):  # As in Breedbase
+        listed.loc[table[column].str.lower().isin(_SELFED) & listed["parent2"].isna(), "parent2"] = listed["parent1"]
     selfed = listed.apply(lambda cells: cells.str.lower().isin(_SELFED) & ~cells.isin(lines))
     listed = listed.mask(selfed, listed.mask(selfed).iloc[:, ::-1].to_numpy()).set_axis(pd.Index(lines))
     listed = listed[listed.index.notna()]
@@ -83,11 +95,16 @@ def read_pedigree(
         raise InputError(f"{path}: {error}") from None
 
     unlisted = match_samples(listed.index, pedigree.index)
+    lone = listed["parent1"][(listed["parent1"] == listed["parent2"]) & ~listed["parent1"].isin(listed.index)]
+    codes = table[sides].where(parents.isna()).stack().dropna()
+    codes = codes[~codes.isin(["", "0", "NA"])]
     counts = {
         "rows without a line, left out": int(lines.isna().sum()),
         "repeated rows, left out": int(listed.index.duplicated().sum()),
+        f"parents taken as unknown ({examples(codes.unique())})": len(codes),
         "parents without a row, taken as unrelated founders": len(unlisted.only_phenotyped),
         "of those, spelled nearly like a line with a row, and not joined to it": len(unlisted.near_matches),
+        f"lines taken as selfed from a parent without a row ({examples(lone.unique())})": len(lone),
         f"columns not used ({examples(unused)})": len(unused),
     }
     pedigree.attrs = {
@@ -141,12 +158,15 @@ def _naming_lines(table: pd.DataFrame, lines: pd.Series) -> list[str]:
 
 def _is_placeholder(lines: pd.Series, parents: pd.DataFrame) -> pd.Series:
     """Rows such as 0, 0, 0. A line may still be called 0 or NA, if unknown parents are written in another way."""
-    is_code = lines.str.lower().isin(_NO_PARENT)
-    return lines.str.lower().isin(["", "unknown"]) | (is_code & parents.eq(lines, axis=0).any(axis=1))
+    return lines.str.lower().isin(["", "unknown"]) | (_is_code(lines) & parents.eq(lines, axis=0).any(axis=1))
 
 
-def _known_parents(cells: pd.Series, lines: pd.Series) -> pd.Series:
-    known = cells.mask(cells.str.lower().isin(_NO_PARENT) & ~cells.isin(lines))
+def _is_code(cells: pd.Series) -> pd.Series:
+    return cells.str.fullmatch(f"(?:{_NO_PARENT})", case=False, na=False)
+
+
+def _known_parents(cells: pd.Series, lines: list[str]) -> pd.Series:
+    known = cells.mask(_is_code(cells) & ~cells.isin(lines))
     if known.dropna().str.fullmatch(r"\d+\.0").all() and not known.isin(lines).any():
         return known.str.removesuffix(".0")  # As pandas writes whole numbers in a column with gaps
     return known

@@ -107,5 +107,6 @@ def parent_columns(genotypes: Path, phenotypes: Path) -> list[str]:
     except InputError:  # `check` explains it.
         return []
     known = table.isin(set(genotyped))
-    share = known.mean() * (table.where(known).nunique() >= len(table.drop_duplicates(headings)) / 2)
-    return headings if known[headings].any(axis=1).mean() > 0.5 and not (share.drop(headings) > 0.5).any() else []
+    crossed = table[headings].replace("", None).nunique(axis=1) == 2
+    share = known[crossed].mean() * (table.where(known).nunique() >= len(table.drop_duplicates(headings)) / 2)
+    return headings if known[headings].any(axis=1).mean() > 0.5 and not (share.drop(headings) > 0.1).any() else []
