@@ -31,7 +31,8 @@ def simulated() -> None:
         for seed in range(REPEATS):
             made = simulate(**settings, seed=seed)
             g, y = made.genotypes, made.phenotype[made.generation < 3]
-            lines = SingleStep(made.pedigree).fit(g, y).lines_
+            model = SingleStep(made.pedigree).fit(g, y)
+            lines = model.lines_.assign(raised=model.blend_ > 0.05)
             lines["truth"] = made.breeding_value - made.breeding_value[y.index].mean()
             lines["pedigree_blup"] = SingleStep(made.pedigree, blend=1).fit(g, y).breeding_values_
             lines["gblup"] = pd.Series(GBLUP().fit(g, y).predict(g), g.samples)
@@ -42,6 +43,7 @@ def simulated() -> None:
         gain = r["breeding_value"] - r["gblup"]
         means = r.drop(columns="truth").mean().rename({"breeding_value": "single_step"})
         accuracies.append({"kind": kind, **means, "gain": gain.mean(), "its SE": gain.sem()})
+        accuracies[-1]["blend raised"] = lines["raised"].mean()
         for (genotyped, phenotyped), some in lines.groupby(["genotyped", "phenotyped"]):
             reliabilities.append({"kind": kind, "genotyped": genotyped, "phenotyped": phenotyped, **calibration(some)})
     show(accuracies)
@@ -57,20 +59,24 @@ def potato() -> None:
     folder = shared() / "data/potato_trials"
     pedigree, g = gptools.read_pedigree(folder / "pedigree.csv"), gptools.read_genotypes(folder / "genotypes.csv.gz")
     plots = pd.concat(io.read_records(path, "id") for path in sorted(folder.glob("wisconsin_*.csv")))
+    plots["expt"] = plots["expt"].fillna("only")  # 2020 had a preliminary and an advanced trial.
     warnings.filterwarnings("ignore", ".*neither the pedigree nor the genotypes")
-    rows = []
+    models, rows = {"gblup": GBLUP(), "single_step": SingleStep(pedigree)}, []
     for trait in "total.yield", "vine.maturity", "fry.color":
-        trial = trials.adjust_means(plots[plots[trait].notna()], trait, environment=["env"])
-        y, genotyped, scores = trial.means, trial.means.index.intersection(g.samples), []
-        models = {"gblup": GBLUP(), "single_step": SingleStep(pedigree)}
+        clones, parts = plots.index[plots[trait].notna()].unique().intersection(g.samples), []
         for seed in range(5):
-            fold, predicted = draw_folds(len(genotyped), 5, seed=seed), pd.DataFrame(np.nan, genotyped, list(models))
-            for held in (genotyped[fold == number] for number in range(1, 6)):
+            fold = draw_folds(len(clones), 5, seed=seed)
+            for held in (clones[fold == number] for number in range(1, 6)):
+                trial = trials.adjust_means(plots, trait, environment=["env", "expt"], held_out=held, genotypes=g)
+                part = trial.means[held].to_frame("observed")
                 for name, model in models.items():
-                    model.fit(g, y.drop(held), trial.weights, error_variance=trial.error_variances)
-                    predicted.loc[held, name] = model.predict(g.select(samples=held))
-            scores.append(predicted.groupby(fold).apply(pd.DataFrame.corrwith, y).mean())
-        rows.append({"trait": trait, "clones": len(y), "genotyped": len(genotyped), **pd.DataFrame(scores).mean()})
+                    model.fit(g, trial.means.drop(held), trial.weights, error_variance=trial.error_variances)
+                    part[name] = model.predict(g.select(samples=held))
+                parts.append((part - part.mean()) / part.std(ddof=0))
+        scores = pd.concat(parts)
+        shares = scores[list(models)].mul(scores["observed"], axis=0).groupby(level=0).mean()  # Each clone's part in r
+        gain = shares["single_step"] - shares["gblup"]
+        rows.append({"trait": trait, "clones": len(clones), **shares.mean(), "gain": gain.mean(), "its SE": gain.sem()})
     show(rows)
 
 
@@ -120,7 +126,7 @@ def planted(truth: pd.DataFrame, g: gptools.Genotypes, cohort: pd.Series, rng: n
 def large() -> None:
     """Ten generations of 10,000 from 500 parents each; 5,000 lines have 5,000 markers, and 90,000 a phenotype."""
     rows = []
-    for qtl_genotyped, blend in (True, 0.05), (False, 0.05), (False, "estimate"):
+    for qtl_genotyped, blend in (True, "auto"), (False, 0.05), (False, "auto"):
         sizes = {"per_generation": 10_000, "generations": 10, "n_parents": 500, "n_markers": 5000}
         made = simulate(**sizes, genotyped=0.05, qtl_genotyped=qtl_genotyped)
         model, y = SingleStep(made.pedigree, blend=blend), made.phenotype[made.generation < 9]

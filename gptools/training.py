@@ -69,7 +69,8 @@ class Training:
             The precision of each phenotype: its residual variance is Ve over its weight.
         groups
             Labels, such as families, that stay whole wherever samples are held out. What a group shares beyond its
-            markers is fitted as a random effect, and is left out of predictions.
+            markers is fitted as a random effect, and is left out of predictions. In a table, such as of mothers and
+            fathers, the samples that agree in all columns are one group.
         error_variance
             The known error variance of each phenotype, such as `AdjustedMeans.error_variances`. REML does not
             estimate a smaller residual variance.
@@ -97,6 +98,8 @@ class Training:
                 raise InputError(f"Some phenotyped samples lack {what}: {examples(lacking)}.")
             return subset
 
+        if isinstance(groups, pd.DataFrame):
+            groups = groups.groupby(list(groups), dropna=False).ngroup().where(groups.notna().any(axis=1))
         weights = joined(weight, "weights").to_numpy(float)
         if not (np.isfinite(weights) & (weights > 0)).all():
             raise InputError("Weights must be finite and not negative.")

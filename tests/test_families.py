@@ -40,6 +40,13 @@ def test_gblup_with_families_equals_the_textbook_formulas(field):
     np.testing.assert_allclose(model.prediction_error_variance(g), np.diag(genetic - genetic @ p @ genetic), atol=1e-3)
 
 
+def test_a_table_of_parents_names_the_same_groups(field):
+    g, family, y, _ = field
+    number = pd.Series(pd.factorize(family)[0], family.index)
+    parents = pd.DataFrame({"mother": number % 4, "father": (number // 4).where(number > 3)})
+    assert (pd.factorize(Training.of(g, y, groups=parents).groups)[0] == number).all()
+
+
 def test_groups_without_effects_of_their_own_change_nothing(lines):
     plain, grouped = (models.GBLUP().fit(lines.g, lines.y, groups=groups) for groups in (None, lines.family))
     assert grouped.family_variance_ == 0

@@ -48,8 +48,8 @@ class SingleStep(GenomicRegressor, LinearScore):
     deviations from the phenotyped lines' mean, among which the true ones have the SD `genetic_sd_`. As in `GBLUP`,
     they keep the families' differences even where the family is a covariate.
 
-    `predict` takes any genotyped lines. It adds the part that the markers do not carry for those that the pedigree
-    names. `explain` gives the markers' part.
+    `predict` takes any genotyped lines. `effects_` give the value of one that the pedigree lacks, and `explain` gives
+    their part. For a line that the pedigree names, `predict` adds what that tells beyond them.
 
     Parameters
     ----------
@@ -197,7 +197,7 @@ class SingleStep(GenomicRegressor, LinearScore):
     @serial_blas()
     def _fit_all(self, g: Genotypes, records: Training, reference: pd.Index) -> None:
         """The `reference` samples give the allele frequencies."""
-        if not (self.blend == "auto" if isinstance(self.blend, str) else 0 < self.blend <= 1):
+        if not (0 < self.blend <= 1 if isinstance(self.blend, int | float) else self.blend == "auto"):
             raise InputError(f'`blend` is a share above 0 and at most 1, or "auto"; not {self.blend!r}.')
         pedigree, g = completed(self.pedigree, g.samples), _well_called(g)
         reference = g.samples.intersection(reference) if g.samples.isin(reference).any() else g.samples

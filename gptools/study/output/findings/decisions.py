@@ -6,6 +6,7 @@ from gptools._util.errors import examples
 from gptools._util.numbers import number
 from gptools.genotypes.alleles import unnamed_alleles
 from gptools.metrics import ALL_HELD_OUT
+from gptools.models.linear.single_step import USUAL_BLEND
 from gptools.models.linear.target import MultiTraitTarget
 from gptools.panel.design import SUPPLY_ALLELES
 from gptools.prediction import Predictor
@@ -111,6 +112,8 @@ def of_predictions(
             f"The pedigree gives a breeding value to {counted(len(others), 'line')} without genotypes, with a mean "
             f"reliability of {others['reliability'].mean():.2f}."
         )
+    if predictor.single_step and (blend := predictor.single_step.blend_) > USUAL_BLEND:
+        answer.append(f"In SingleStep, {blend:.0%} of the genetic variance follows the pedigree and not the markers.")
     if "called" in scored and len(sparse := scored[scored["called"] < 0.5]):
         how = "imputed" if predictor.imputes else "given the model's own values"
         trust = f"; their mean reliability is {sparse['reliability'].mean():.2f}" if "reliability" in sparse else ""
