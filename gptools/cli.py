@@ -170,6 +170,7 @@ def predict(
             map=map,
             coding=coding,
             ploidy=ploidy,
+            records=records or secondary,
             min_coverage=min_coverage,
             trust_coding=trust_coding,
         )

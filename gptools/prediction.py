@@ -241,11 +241,17 @@ class Predictor:
                 "Save it again from a study."
             )
         g = g[g.samples.isin(y.index.astype("str"))]
-        known = np.isin(name_digests(g.samples), self.trained_on or [""])
+        known = named = self.was_trained_on(g.samples)
         if reference is not None and len(g):
             used = ~predictions.harmonised.audit["action"].isin(IMPUTED).to_numpy()
-            known |= has_near_duplicate(g[:, used], observed(reference)[:, used])
-        return realised(predictions.table, y, g.samples[known], covariates)
+            known = named | has_near_duplicate(g[:, used], observed(reference)[:, used])
+        result = realised(predictions.table, y, g.samples[known], covariates)
+        alike = g.samples[known & ~named].intersection(result.lines["sample"])
+        return replace(result, near_duplicates=tuple(alike))
+
+    def was_trained_on(self, names: pd.Index) -> np.ndarray:
+        """For each name, whether a training line had it."""
+        return np.isin(name_digests(names), self.trained_on or [""])
 
     def _assessed(self, g: Genotypes, secondary: OwnRecords) -> pd.DataFrame:
         """The columns that a model of several traits gives in place of `additive`. No record counts twice."""

@@ -121,6 +121,13 @@ def test_a_backup_stands_in_for_a_failed_marker(case, tmp_path):
     assert_allclose(panel.predict(new.select(markers=[*panel.markers[1:], backup])), swapped.table["prediction"])
     pd.testing.assert_frame_equal(predictor.predict(new).table, whole.table)
 
+    ordered = new.select(markers=[*panel.markers, backup])  # An assay without calls shows no alleles.
+    calls, markers = ordered.to_numpy().copy(), ordered.markers.copy()
+    calls[:, 0], markers.loc[failed, ["ref", "alt"]] = np.nan, None
+    report = Genotypes.from_numpy(calls, samples=new.samples, markers=markers)
+    pd.testing.assert_frame_equal(predictor.predict(report).table, swapped.table)
+    assert predictor.predict(report[:, :-1]).harmonised.audit.loc[failed, "action"] == "filled: no calls"
+
 
 def test_a_study_merges_two_platforms_and_imputes_once(case, tmp_path):
     study = write_study(tmp_path, case.y[:260].to_frame("Yield"), genotypes=["a.bed", "b.vcf"], groups=None)

@@ -18,11 +18,12 @@ def season(tmp_path_factory):
     g = g[np.random.default_rng(0).permutation(300)]
     trait = simulate.trait(g, h2=0.7, n_qtl=20, seed=4)
     classes = trait.as_classes(["Low", "High"], [1, 1])
+    about = {"trait": "Yield", "design": {"environment": ["site"]}}
     for name, y, model in ("number", trait.phenotype, models.GBLUP()), ("class", classes, models.GBLUPClassifier()):
         data = dataset(g, y[:150], folds=3)
         errors = validation.baselines(data.folds).query("model == 'GBLUP'")
         fitted = model.fit_training(data.everyone)
-        Predictor.from_fitted(fitted, data.everyone, data.folds, errors, trait="Yield").save(folder / name)
+        Predictor.from_fitted(fitted, data.everyone, data.folds, errors, **about).save(folder / name)
     names = pd.Index([f"again{n}" if n < 10 else name for n, name in enumerate(g.samples)], name="sample")
     io.write_genotypes(replace(g, samples=names), folder / "lines.bed")
     return SimpleNamespace(folder=folder, y=trait.phenotype.set_axis(names), classes=classes.set_axis(names))
@@ -41,7 +42,8 @@ def test_plots_are_adjusted_and_training_lines_are_not_scored(season, tmp_path):
         for site, effect, rows in (("north", 20, slice(0, 240)), ("south", 50, slice(200, 300)))
     )
     result = scored(season, tmp_path, plots)
-    assert "150 more lines are left out" in result.output
+    assert "140 more lines are left out" in result.output
+    assert '10 lines are left out as near-duplicates of training lines ("again0"' in result.output
     found, new = table(tmp_path / "p.metrics.tsv").set_index("metric")["value"], table(tmp_path / "p.tsv")[150:]
     truth = y.to_numpy()[150:]
     assert found["r"] == pytest.approx(np.corrcoef(new["prediction"], truth)[0, 1], abs=1e-3)
@@ -49,6 +51,16 @@ def test_plots_are_adjusted_and_training_lines_are_not_scored(season, tmp_path):
     centred = truth - np.mean(truth - new["prediction"])
     assert found["coverage"] == pytest.approx(((new["low"] <= centred) & (centred <= new["high"])).mean(), abs=1e-3)
     assert found["coverage_unshifted"] == 0
+
+
+def test_headings_may_change_and_earlier_seasons_stay_in_the_file(season, tmp_path):
+    y, place = season.y, np.repeat(["old", "east", "west"], [140, 80, 70])
+    records = pd.DataFrame({"Location": place, "YIELD": y[10:] + pd.Series(place).map(len).to_numpy() * 9})
+    records.loc[place == "west", "YIELD"] += 20
+    assert "140 records of trials without a new line" in scored(season, tmp_path, records).output
+    observed = table(tmp_path / "p.observed.tsv")["observed"].to_numpy()
+    assert np.corrcoef(observed, y[150:])[0, 1] > 0.98
+    assert observed.mean() == pytest.approx(y[150:].mean() + 46, abs=1)
 
 
 def test_a_covariate_does_not_count_against_the_model(season, tmp_path):

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gptools._util.errors import InputError, examples
+from gptools.genotypes.cohorts import calls_by_marker
 from gptools.genotypes.markers import SOME_ALT, SOME_REF, UNKNOWN_ALT, UNKNOWN_REF, marker_places, unique_match
 from gptools.genotypes.matrix import Genotypes
 
@@ -16,7 +17,8 @@ SAME, SWAPPED, UNCHECKED = "matched", "alleles swapped", "matched without allele
 OTHER_STRAND, BOTH = "other strand", "other strand, alleles swapped"
 ABSENT, CONFLICT, AMBIGUOUS = "filled: absent", "filled: other alleles", "filled: strand unclear"
 UNKNOWN, CONTRADICTED = "filled: alleles unknown", "filled: contradicts its neighbours"
-IMPUTED = [ABSENT, CONFLICT, AMBIGUOUS, UNKNOWN, CONTRADICTED]
+FAILED = "filled: no calls"
+IMPUTED = [ABSENT, CONFLICT, AMBIGUOUS, UNKNOWN, CONTRADICTED, FAILED]
 BACKUP = "replaced by its backup"
 
 MOST_CONFLICTS = 0.2
@@ -131,7 +133,11 @@ def recoded(g: Genotypes, markers: pd.DataFrame, rows: np.ndarray) -> Harmonised
     """What `harmonise` gives, before it refuses anything. `rows` are from `match_markers`."""
     found = g.markers.iloc[np.maximum(rows, 0)].reset_index().set_axis(markers.index)
     found = found.where(pd.Series(rows >= 0, markers.index), axis=0)
-    action = _actions(found, markers, rows >= 0)
+    # Where the alleles come from the calls, an assay that failed in every line has none.
+    unnamed, failed = (rows >= 0) & _lack_alleles(found), np.zeros(len(rows), bool)
+    if 0 < unnamed.sum() < (rows >= 0).sum():
+        failed[unnamed] = calls_by_marker(g.take(markers=rows[unnamed])) == 0
+    action = np.where(failed, FAILED, _actions(found, markers, (rows >= 0) & ~failed))
     usable = ~np.isin(action, IMPUTED)
     source = _Recoded(g, np.where(usable, rows, -1), np.isin(action, [SWAPPED, BOTH]))
     audit = markers[["ref", "alt"]].join(found[["marker", "ref", "alt"]].add_prefix("file_")).assign(action=action)
@@ -191,7 +197,7 @@ def check_coding(harmonised: Harmonised, means: np.ndarray) -> None:
     some = np.sort(np.random.default_rng(0).permutation(usable)[:CHECKED_MARKERS])
     audit, g, means = harmonised.audit.iloc[some], harmonised.genotypes.take(markers=some), means[some]
     expected, seen = means / g.ploidy - 0.5, g.means / g.ploidy - 0.5
-    used = np.concatenate(list(g.map_blocks(lambda block: (g.calls(block) >= 0).any(axis=1))))
+    used = calls_by_marker(g) > 0
     model_lacks, file_lacks = _lack_alleles(audit), _lack_alleles(audit, "file_")
     if (unknown := used & model_lacks & ~file_lacks).any():
         raise InputError(

@@ -49,11 +49,11 @@ def low_density_cohorts(g: Genotypes) -> list[Cohort]:
         if len(waiting) < FEWEST_SAMPLES or not len(untried := waiting[~tried[waiting]]):
             break
         seed = untried[np.argsort(n_called[untried], kind="stable")[len(untried) // 2]]
-        common = calls_by_sample(g[waiting, _calls_by_marker(g[[seed]]) > 0])
+        common = calls_by_sample(g[waiting, calls_by_marker(g[[seed]]) > 0])
         alike = waiting[common >= SAME_PANEL * (n_called[waiting] + n_called[seed] - common)]
         tried[alike] = True
         if len(alike) >= FEWEST_SAMPLES:
-            panel = np.flatnonzero(_calls_by_marker(g[alike]) >= len(alike) / 2)
+            panel = np.flatnonzero(calls_by_marker(g[alike]) >= len(alike) / 2)
             # A poor sample of the cohort has few calls, but none off the panel.
             inside = np.isin(waiting, alike) | (calls_by_sample(g[waiting, panel]) >= 0.9 * n_called[waiting])
             cohorts.append(Cohort(waiting[inside], panel))
@@ -83,5 +83,5 @@ def calls_by_sample(g: Genotypes) -> np.ndarray:
     return sum(g.map_blocks(lambda block: (g.calls(block) >= 0).sum(axis=0)), np.zeros(len(g), int))
 
 
-def _calls_by_marker(g: Genotypes) -> np.ndarray:
+def calls_by_marker(g: Genotypes) -> np.ndarray:
     return np.concatenate(list(g.map_blocks(lambda block: (g.calls(block) >= 0).sum(axis=1))))

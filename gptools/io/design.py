@@ -91,7 +91,9 @@ def exported_trials(path: Path) -> list[str]:
     return []
 
 
-def trial_columns(records: pd.DataFrame, factors: Collection[str] = (), *, within: Sequence[str] = ()) -> list[str]:
+def trial_columns(
+    records: pd.DataFrame, factors: Collection[str] = (), *, within: Sequence[str] = (), nested: bool = False
+) -> list[str]:
     """The columns with a heading such as year, site or trial in which a sample has several values.
 
     Parameters
@@ -102,6 +104,8 @@ def trial_columns(records: pd.DataFrame, factors: Collection[str] = (), *, withi
         Further columns that may name trials, whatever their heading.
     within
         Columns that are known to name trials. Only differences within their levels count.
+    nested
+        Whether a column also counts if each sample has only one of its values.
     """
 
     def reads_like_trial(name: str) -> bool:
@@ -115,7 +119,7 @@ def trial_columns(records: pd.DataFrame, factors: Collection[str] = (), *, withi
     def varies(labels: pd.Series) -> bool:
         coordinates = labels.dropna()[:100].astype("str").str.match(r"-?\d+\.\d+ ?[;,] ?-?\d").any()  # Field Book's
         repeats = 2 * labels.nunique() <= labels.count()
-        keys = [records.index, *(records[known] for known in within)]
+        keys = [[0] * len(records) if nested else records.index, *(records[known] for known in within)]
         return repeats and not coordinates and labels.groupby(keys).nunique().max() > 1
 
     return [name for name in records.columns if name not in within and reads_like_trial(name) and varies(records[name])]

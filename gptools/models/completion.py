@@ -12,8 +12,8 @@ import pandas as pd
 from gptools import imputation
 from gptools._util.errors import examples
 from gptools.genotypes import Genotypes
-from gptools.genotypes.alleles import BACKUP, CONTRADICTED, IMPUTED, Harmonised, without
-from gptools.genotypes.cohorts import cohort_labels, low_density_cohorts, roughly_missing
+from gptools.genotypes.alleles import BACKUP, CONTRADICTED, Harmonised, without
+from gptools.genotypes.cohorts import calls_by_marker, cohort_labels, low_density_cohorts, roughly_missing
 from gptools.genotypes.imputed import is_imputed, observed, recovered_shares, with_imputed
 from gptools.models.backups import Backups
 
@@ -63,8 +63,9 @@ def with_backups(harmonised: Harmonised, backups: Backups) -> Completed:
     """`harmonised` has the model's markers and then the backups. A backup serves wherever its marker has no call."""
     g, n = harmonised.genotypes, len(backups.of)
     audit, spare = harmonised.audit[:n].copy(), harmonised.audit[n:]
-    present = np.append(~spare["action"].isin(IMPUTED), False)
-    replaced = audit["action"].isin(IMPUTED).to_numpy() & present[backups.of]
+    called = calls_by_marker(g) > 0
+    present = np.append(called[n:], False)
+    replaced = ~called[:n] & present[backups.of]
     panel = g[:, :n]
     if present.any():
         described = ["file_marker", "file_ref", "file_alt"]

@@ -26,17 +26,20 @@ class Realised:
     """Each line with a prediction and a record: sample, observed, prediction, any low and high, and `in_training`."""
     metrics: pd.DataFrame
     """Indexed by metric, over the lines that are not in training: value, the ends of its 95% interval, and n."""
+    near_duplicates: tuple[str, ...] = ()
+    """The lines that count as in training because of their genotypes alone."""
 
     def describe(self) -> str:
         def shown(name: str, style: str = "{:.2f}") -> str:
             value, low, high = (style.format(end) for end in self.metrics.loc[name, ["value", "low", "high"]])
             return value if pd.isna(self.metrics.loc[name, "low"]) else f"{value} ({low} to {high})"
 
-        start, known = f"In {self.metrics['n'].iloc[0]:,} new lines with records", self.lines["in_training"].sum()
+        start = f"In {self.metrics['n'].iloc[0]:,} new lines with records"
         if "r" in self.metrics.index:
+            shift = self.metrics.loc["shift", "value"]
             text = (
                 f"{start}, r = {shown('r')} and the slope of the records on the predictions is {shown('slope')}. "
-                f"The records differ from the predictions by {number(self.metrics.loc['shift', 'value'])} on average."
+                f"The records' mean is {number(abs(shift))} {'below' if shift < 0 else 'above'} the predictions'."
             )
         else:
             text = (
@@ -49,7 +52,11 @@ class Realised:
                 f" Moved by that, the 90% intervals cover {shown('coverage', '{:.0%}')} of them; as they were given, "
                 f"{shown('coverage_unshifted', '{:.0%}')}."
             )
-        return text + bool(known) * f" {known:,} more lines are left out, since the model was trained on them."
+        if known := self.lines["in_training"].sum() - len(self.near_duplicates):
+            text += f" {known:,} more lines are left out, since the model was trained on them."
+        if alike := self.near_duplicates:
+            text += f" {len(alike):,} lines are left out as near-duplicates of training lines ({examples(alike)})."
+        return text
 
 
 def realised(
@@ -85,10 +92,12 @@ def realised(
     is_new = ~lines["in_training"].to_numpy()
     if is_new.sum() < FEWEST_LINES:
         raise InputError(
-            f"Only {is_new.sum()} of the predicted lines have a record and are new to the model, and {FEWEST_LINES} "
-            f"are needed. It was trained on {(~is_new).sum():,} more. The records name "
+            f"{is_new.sum()} of the predicted lines have a record and are new to the model, and {FEWEST_LINES} "
+            f"are needed. It was trained on {(~is_new).sum():,} more, or on their near-duplicates. The records name "
             f"{examples(observed.dropna().index)}; the genotypes name {examples(predictions['sample'])}."
         )
+    if numeric and lines["observed"][is_new].nunique() == 1:
+        raise InputError("The new lines' records are all the same, so they cannot show how the predictions did.")
     if design.shape[1]:
         columns = np.column_stack([encode_covariates(design), lines["prediction"]])
         columns -= columns[is_new].mean(axis=0)

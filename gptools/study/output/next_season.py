@@ -33,7 +33,8 @@ def against_records(
     if not (trait := trait or predictor.about.get("trait")):
         raise InputError(f"This model does not know its trait. Name the column of {path.name} with `--trait`.")
     samples, design = pd.Index(predictions.table["sample"]), (environment, blocks, covariates)
-    observed, described, notes = _adjusted_records(predictor, samples, path, trait, accept_values, *design)
+    new = samples[~predictor.was_trained_on(samples)]
+    observed, described, notes = _adjusted_records(predictor, samples, path, trait, accept_values, *design, scored=new)
     return predictor.realised(predictions, observed, described), notes
 
 
@@ -84,19 +85,26 @@ def _adjusted_records(
     environment: Sequence[str],
     blocks: Sequence[str],
     covariates: Sequence[str],
+    scored: pd.Index | None = None,
 ) -> tuple[pd.Series, pd.DataFrame | None, list[str]]:
-    """Each line's value of the trait, its covariates, and sentences on how the records were read."""
+    """Each line's value of the trait, its covariates, and sentences on how the records were read.
+
+    Trials without any of the lines to be `scored`, such as earlier seasons', are left out.
+    """
     design = dict(predictor.about.get("design") or {})
     found = io.read_records(path, samples=samples, on_error="collect")
     present = [*found.columns, *found.attrs["faults"]]
-    trait = named(path.name, present, trait, " `--trait` names the column.")
 
     def held(names: Sequence[str]) -> list[str]:
-        return [name for name in names if name in present]
+        """As this file spells them."""
+        spellings = {name.casefold(): name for name in present} | {name: name for name in present}
+        return [own for name in names if (own := spellings.get(name, spellings.get(name.casefold())))]
 
+    trait = named(path.name, present, (held([trait]) or [trait])[0], " `--trait` names the column.")
     places = list(environment) or held(design.get("environment", []))
-    if not environment:
-        places += trial_columns(found.drop(columns=trait, errors="ignore"), found.attrs["factors"], within=places)
+    candidates = partial(trial_columns, found.drop(columns=trait, errors="ignore"), found.attrs["factors"])
+    if not environment:  # If the study's column has another heading now, it may also hold each line in one trial only.
+        places += candidates(within=places, nested=len(places) < len(design.get("environment", [])))
     factors = [name.split(",") for name in blocks] or [held(block) for block in design.get("blocks", []) if held(block)]
     adjusted_for = list(covariates) or held(design.get("covariates", []))
     labels = [*places, *(name for factor in factors for name in factor)]
@@ -118,6 +126,10 @@ def _adjusted_records(
         raise InputError(re.sub(r"set `accept_values: .*`", "add `--accept-values`", str(error))) from None
     notes = [f"On reading {path.name}: {note} ({count:,})." for note, count in records.attrs["notes"].items()]
     records = records[records[trait].notna()]
+    if places and scored is not None and (is_scored := pd.Series(records.index.isin(scored))).any():
+        current = is_scored.groupby([records[name].array for name in places], dropna=False).transform("any").to_numpy()
+        notes += [f"{(~current).sum():,} records of trials without a new line are left out."] * (not current.all())
+        records = records[current]
     notes.append(io.match_samples(samples, records.index.unique()).describe())
     if classes:
         observed = _as_the_models_classes(trials.most_frequent(records[trait]), predictor.model.classes_, path)
@@ -127,9 +139,11 @@ def _adjusted_records(
         notes.append(
             f"{len(records):,} records were adjusted for {examples(dict.fromkeys(labels + adjusted_for), most=8)}."
         )
-    elif records.index.has_duplicates:
+    if unused := [name for name in candidates(within=places, nested=True) if name not in labels + adjusted_for]:
+        notes.append(f"The records were not adjusted for {examples(unused)}. `--environment` names trials.")
+    elif not (labels or adjusted_for) and records.index.has_duplicates:
         notes.append("A line's rows were averaged. If they come from several trials, name those with `--environment`.")
-    if lacking := [name for name in design.get("covariates", []) if name not in present and not covariates]:
+    if lacking := [name for name in design.get("covariates", []) if not held([name]) and not covariates]:
         notes.append(f"The study was adjusted for {examples(lacking)}, which these records lack.")
     described = encode_covariates(records[adjusted_for].dropna()).groupby(level=0).mean() if adjusted_for else None
     return means.means, described, notes + means.disconnected

@@ -13,6 +13,7 @@ from gptools._util.errors import InputError
 from gptools.genotypes import Genotypes
 from gptools.genotypes.imputed import is_imputed
 from gptools.index import SelectionIndex
+from gptools.io.layouts import every_cell
 from gptools.io.results import write_table
 from gptools.prediction import Predictions, Predictor, ranked
 from gptools.study.config.parameters import Parameters
@@ -31,14 +32,18 @@ def score_file(
     map: Path | None = None,
     coding: str | None = None,
     ploidy: int | None = None,
+    records: Path | None = None,
     **options: Any,
 ) -> Predictions:
-    """Read the files and score their lines. A VCF states its ploidy; other files are taken to have the model's."""
-    model = predictor.model
+    """Read the files and score their lines. A VCF states its ploidy; other files are taken to have the model's.
+
+    Where a laboratory gives a sample several names, that in the `records` is taken.
+    """
+    model, names = predictor.model, every_cell(records) if records else None
     if ploidy is None and not any(".vcf" in path.name.lower() for path in genotypes):
         ploidy = model.ploidy_
     return predictor.predict(
-        io.read_genotypes(genotypes, map, ploidy, markers=model.markers_.index, coding=coding), **options
+        io.read_genotypes(genotypes, map, ploidy, samples=names, markers=model.markers_.index, coding=coding), **options
     )
 
 
