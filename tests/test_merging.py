@@ -70,6 +70,15 @@ def test_shared_samples_show_a_matrix_that_counts_other_alleles_here_and_there(g
         read(array_bed=g[:60], panel_csv=swapped(cheap, np.arange(150) % 10 == 0))
 
 
+def test_an_assay_may_have_failed_on_one_plate(tmp_path):
+    plates = {"a.csv": "p,A:G,?,?\nq,A:A,?,C:C", "b.csv": "r,G:G,C:T,?\ns,A:G,T:T,?"}
+    for name, rows in plates.items():
+        (tmp_path / name).write_text(f"DNA \\ Assay,m,n,o\n{rows}\n")
+    merged = io.read_genotypes(tmp_path / "*.csv")
+    assert_array_equal(merged.dosages(), [[1, 0, 2, 1], [np.nan, np.nan, 1, 2], [np.nan, 0, np.nan, np.nan]])
+    assert merged.markers.loc["n", ["ref", "alt"]].tolist() == ["C", "T"]
+
+
 def test_a_third_file_joins_through_the_second(g, read):
     merged = read(a_vcf=g[:30, :300], c_vcf=g[60:, 400:], b_vcf=g[30:60, 280:450])
     assert_array_equal(merged.select(samples=g.samples[60:], markers=g.markers.index[400:]).to_numpy(), g[60:, 400:])

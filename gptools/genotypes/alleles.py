@@ -133,10 +133,7 @@ def recoded(g: Genotypes, markers: pd.DataFrame, rows: np.ndarray) -> Harmonised
     """What `harmonise` gives, before it refuses anything. `rows` are from `match_markers`."""
     found = g.markers.iloc[np.maximum(rows, 0)].reset_index().set_axis(markers.index)
     found = found.where(pd.Series(rows >= 0, markers.index), axis=0)
-    # Where the alleles come from the calls, an assay that failed in every line has none.
-    unnamed, failed = (rows >= 0) & _lack_alleles(found), np.zeros(len(rows), bool)
-    if 0 < unnamed.sum() < (rows >= 0).sum():
-        failed[unnamed] = calls_by_marker(g.take(markers=rows[unnamed])) == 0
+    failed = failed_assays(g, rows)
     action = np.where(failed, FAILED, _actions(found, markers, (rows >= 0) & ~failed))
     usable = ~np.isin(action, IMPUTED)
     source = _Recoded(g, np.where(usable, rows, -1), np.isin(action, [SWAPPED, BOTH]))
@@ -144,6 +141,15 @@ def recoded(g: Genotypes, markers: pd.DataFrame, rows: np.ndarray) -> Harmonised
     return Harmonised(
         Genotypes(source, g.samples, markers, g.ploidy, g.notes), audit, len(g.markers) - int(usable.sum())
     )
+
+
+def failed_assays(g: Genotypes, rows: np.ndarray) -> np.ndarray:
+    """Which of these markers (-1 is none) have no call, and so no alleles, in a file that names alleles elsewhere."""
+    unnamed = _lack_alleles(g.markers)
+    failed = unnamed[rows] & (rows >= 0) & ~unnamed.all()
+    if failed.any():
+        failed[failed] = calls_by_marker(g.take(markers=rows[failed])) == 0
+    return failed
 
 
 def refuse_other_alleles(audit: pd.DataFrame, own: str, other: str) -> None:

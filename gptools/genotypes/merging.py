@@ -153,17 +153,21 @@ def merge(sources: Mapping[str, Genotypes], notes: Counter[str]) -> Genotypes:
         notes[f"markers of {name} that are also in {addition.others}"] += len(shared)
         notes[f"markers of {name} that are not in {addition.others}"] += len(extra.markers)
         notes[f"samples of {name} that are not in {addition.others}"] += int((~g.samples.isin(merged.samples)).sum())
+        blank = alleles.failed_assays(merged, shared)  # There the calls of `g` stand as they are, with its alleles.
+        failed, shared = shared[blank], shared[~blank]
         harmonised = alleles.recoded(g, merged.markers.iloc[shared], rows[shared])
         own, usable = addition.checked(harmonised, merged.take(markers=shared))
         columns, n_markers = samples.get_indexer(own), len(merged.markers)
         pieces += [
             _Piece(harmonised.genotypes.select(samples=own).take(markers=usable), shared[usable], columns),
+            _Piece(g.select(samples=own).take(markers=rows[failed]), failed, columns),
             _Piece(extra.select(samples=own), n_markers + np.arange(len(extra.markers)), columns),
         ]
         added = addition.placed(extra.markers, g.markers.iloc[rows[shared]], merged.markers, shared)
         while (taken := added.index.isin(merged.markers.index) | added.index.duplicated()).any():
             added = added.set_axis(added.index.where(~taken, added.index + "#2"))  # Another marker has its number.
         markers = pd.concat([alleles.completed(merged.markers, harmonised.audit), added])
+        markers.loc[markers.index[failed], ["ref", "alt"]] = g.markers[["ref", "alt"]].iloc[rows[failed]].to_numpy()
         names.append(waiting.pop(waiting.index(name)))
         whole = _joined(pieces, samples, markers)
         merged = whole.take(samples=samples.isin(merged.samples.append(own))) if waiting else whole
