@@ -4,10 +4,11 @@ import numpy as np
 from scipy.special import softmax
 
 from gptools.mixed.several.likelihood import Estimate, Likelihood
+from gptools.mixed.several.solvers import LowRank
 from gptools.mixed.several.structures import Order, Structure, ladder
 
 INDEPENDENCE_ODDS = 6  # Its prior weight: it stands alone against half a dozen ways of being correlated.
-ROUGH_GAIN, FINE_GAIN = 0.03, 3e-8  # In log likelihood
+ROUGH_GAIN, FINE_GAIN, GAIN_A_RECORD = 0.03, 3e-8, 2e-5  # In log likelihood
 
 
 def one_structure(likelihood: Likelihood, phenotypic: np.ndarray, orders: tuple[Order, Order]) -> Estimate:
@@ -69,6 +70,8 @@ def _rough_fit(
 def _polished(likelihood: Likelihood, rough: Estimate) -> Estimate:
     start = np.concatenate(rough.points)
     gain = FINE_GAIN * len(start) ** 3
+    if isinstance(likelihood.solver, LowRank):  # Small steps would gain less than its approximation loses.
+        gain = max(gain, likelihood.records.sum() * GAIN_A_RECORD)
     return likelihood.maximise(rough.structures, start, gain) if gain < _rough_gain(likelihood, start) / 3 else rough
 
 
@@ -77,4 +80,4 @@ def _rough_gain(likelihood: Likelihood, start: np.ndarray) -> float:
 
     Among many records their likelihoods lie far apart, and many parameters include some that the data hardly show.
     """
-    return max(ROUGH_GAIN * max(1, len(start) / 40) ** 2, likelihood.records.sum() / 50_000)
+    return max(ROUGH_GAIN * max(1, len(start) / 40) ** 2, likelihood.records.sum() * GAIN_A_RECORD)
