@@ -13,6 +13,7 @@ from gptools.models import GBLUP, MultiTrait
 from gptools.study import Study
 from gptools.study.config.stages import STAGES
 from gptools.study.inputs.environments import named_targets
+from gptools.study.output.findings.environments import of_environments
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +30,7 @@ def trial(lines):
 
 
 METHODS = {
-    "joint": lambda g, known: MultiTrait((1, "common")).fit(g, known).completed_,
+    "joint": lambda g, known: environments.expected_phenotypes(MultiTrait((1, "common")).fit(g, known), g),
     "means": environments.on_line_means(GBLUP()),
     "each": environments.in_each_environment(GBLUP()),
 }
@@ -67,6 +68,28 @@ def test_scores_are_correlations_within_environments(lines, trial):
     assert scores.loc[("joint", MEAN), "r"] == pytest.approx(plain["joint"][["a", "b", "c"]].mean())
     assert_allclose(scores.loc["joint", "gain"], scores.loc["joint", "r"] - scores.loc["means", "r"])
     assert scores.loc[("joint", "c"), "gain_low"] > 0
+
+
+def test_an_expected_phenotype_holds_only_the_residual_that_environments_share(lines, trial):
+    cells = trial[0]
+    alone = MultiTrait().fit(lines.g, cells[["a"]])
+    assert_allclose(environments.expected_phenotypes(alone, lines.g), alone.predict(lines.g))
+    model = MultiTrait((1, "common")).fit(lines.g, cells[["a", "b"]])
+    expected, residual = environments.expected_phenotypes(model, lines.g), model.covariances_[1]
+    gaps, both = model.completed_.where(cells.isna()), cells[["a", "b"]].notna().all(axis=1)
+    assert_allclose(expected.where(gaps.notna()), gaps)
+    shared = model.residual_correlation_.loc["a", "b"] * np.sqrt(np.outer(*[residual.diagonal()] * 2))
+    own = (cells[["a", "b"]] - model.predict(lines.g))[both].to_numpy() @ np.linalg.solve(residual, shared)
+    assert_allclose((expected - model.predict(lines.g))[both], own)
+
+
+def test_too_few_records_give_no_verdict_and_no_score(lines, trial):
+    cells, samples = pd.DataFrame({"a": lines.y[:7], "b": lines.y[7:14]}), trial[1]
+    held_out = environments.evaluate(METHODS, lines.g, cells, environments.new_lines(cells, samples))
+    pairs = pd.DataFrame({"first": ["a"], "second": "b", "genetic": 0.1, "genetic_se": 0.6})
+    found, scores = environments.Environments(cells, pd.DataFrame()), environments.score(held_out, samples, "means")
+    verdict, score = of_environments(found, pairs, scores, "joint", "means").answer
+    assert "cannot tell" in verdict and "No environment has enough" in score
 
 
 def test_a_cell_rests_on_its_own_environment_and_on_no_test_line(lines):
@@ -158,6 +181,8 @@ def test_a_study_shows_what_its_headline_hides(tmp_path):
     predicted = table(folder / "environment_predictions.tsv").set_index("sample")
     assert len(predicted) == 360 and predicted.notna().all(axis=None)
     assert_allclose(predicted["wet (water)"], predicted[["wet 1", "wet 2", "wet 3"]].mean(axis=1), rtol=1e-6)
+    expected = table(folder / "environment_expected.tsv").set_index("sample")
+    assert list(expected) == list(predicted) and expected["wet 3"].corr(demo_phenotypes()["Yield"]) > 0.99
     saved = folder / "target_models/dry (water)"
     again = gptools.Predictor.load(saved).predict(gptools.read_genotypes(ROOT / "data/demo.vcf.gz")).table
     assert_allclose(again.set_index("sample")["prediction"][predicted.index], predicted["dry"], rtol=1e-5)

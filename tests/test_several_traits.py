@@ -165,7 +165,7 @@ def test_hard_tables_give_valid_estimates(g, case):
     if case == "two columns share no line":
         assert (pair["lines"], np.isnan(pair["residual"]), pair["genetic_se"] > 0.2) == (0, True, True)
     if case == "a duplicated column":
-        assert (pair["at_boundary"], pair["genetic"]) == (True, pytest.approx(1, abs=0.005))
+        assert (pair["at_boundary"], pair["genetic"], pair["genetic_se"]) == (True, pytest.approx(1, abs=0.005), 0)
         assert np.corrcoef(model.predict(g)[:, 0], GBLUP().fit(g, y["a"]).predict(g))[0, 1] > 0.95
     if case in ("a column without variance", "a column with one record"):
         assert_allclose(model.predict(g)[:, 1], y["b"].mean())

@@ -1,7 +1,7 @@
 """One trait in several environments: do lines rank alike everywhere, and how well is each environment predicted?"""
 
 from gptools.environments.cells import ALL, Environments, environment_means, line_means
-from gptools.environments.predictions import stability, target_model, with_targets
+from gptools.environments.predictions import expected_phenotypes, stability, target_model, with_targets
 from gptools.environments.validation import (
     MEAN,
     NEW_ENVIRONMENT,
@@ -29,6 +29,7 @@ __all__ = [
     "Round",
     "environment_means",
     "evaluate",
+    "expected_phenotypes",
     "in_each_environment",
     "line_means",
     "new_environments",

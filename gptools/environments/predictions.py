@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from gptools.genotypes import Genotypes
 from gptools.models import RRBLUP, MultiTrait
 
 
@@ -12,6 +13,36 @@ def with_targets(predicted: pd.DataFrame, targets: Mapping[str, Sequence[str]]) 
     """Lines x environments, after a column for each target: the mean of its environments."""
     means = {name: predicted[list(members)].mean(axis=1) for name, members in targets.items()}
     return pd.concat([pd.DataFrame(means, predicted.index), predicted], axis=1)
+
+
+def expected_phenotypes(model: MultiTrait, g: Genotypes) -> pd.DataFrame:
+    """What each line would give in a further trial in each environment, given all records.
+
+    To the breeding value it adds the part of the line's residuals that environments share, such as genes that the
+    markers miss. So it serves to choose varieties, not parents. An empty cell gets its value in `completed_`.
+
+    Parameters
+    ----------
+    model
+        Fitted to lines x environments, without covariates or weights.
+    g
+        The lines to predict. One without records is predicted from its markers.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Lines x environments.
+    """
+    predicted = pd.DataFrame(model.predict(g), g.samples.rename("sample"), model.columns_)
+    sd = np.sqrt(np.diagonal(model.covariances_[1]))
+    sd = np.where(sd > 0, sd, 1)
+    correlation = model.covariances_[1] / np.outer(sd, sd)
+    np.fill_diagonal(correlation, 1)
+    residuals = (model.completed_.reindex(g.samples) - predicted).fillna(0).to_numpy() / sd
+    # Two trials in one environment are taken to share as much as that environment does with the average other.
+    shared = correlation.copy()
+    np.fill_diagonal(shared, ((correlation.sum(axis=0) - 1) / max(1, len(sd) - 1)).clip(0))
+    return predicted + residuals @ np.linalg.solve(correlation, shared) * sd
 
 
 def target_model(model: MultiTrait, environments: Sequence[str]) -> RRBLUP:

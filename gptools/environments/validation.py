@@ -19,9 +19,11 @@ MEAN = "Mean over environments"
 FEWEST_KNOWN = 5  # An environment with fewer records to learn from is predicted as a new one.
 FEWEST_SCORED = 8
 FEWEST_IN_FOLD = 10
+HELD_OUT_COLUMNS = ["question", "method", "environment", "fold", "sample", "observed", "predicted"]
+SCORE_COLUMNS = [*HELD_OUT_COLUMNS[:3], "n", "r", "low", "high", "gain", "gain_low", "gain_high", "r_within_groups"]
 
 type Method = Callable[[Genotypes, pd.DataFrame], pd.DataFrame]
-"""From genotypes and their lines x environments, NaN where unknown, to that table with a prediction in each gap."""
+"""From genotypes and their lines x environments, NaN where unknown, to a prediction for every cell."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,11 +149,11 @@ def evaluate(
     observed = pd.concat([pd.DataFrame(means, cells.index, list(targets), float), cells], axis=1).to_numpy()
     names = np.array([*targets, *cells.columns], object)
 
-    def predict(job: tuple[Round, str]) -> pd.DataFrame | None:
+    def predict(job: tuple[Round, str]) -> pd.DataFrame:
         one, method = job
         known = cells.where(one.known).loc[:, one.known.sum(axis=0) >= FEWEST_KNOWN]
         if known.empty:
-            return None
+            return pd.DataFrame()
         predicted = methods[method](g, known).loc[cells.index]
         predicted -= predicted[one.known.any(axis=1)].mean()
         predicted = pd.DataFrame({name: predicted.get(name, predicted.mean(axis=1)) for name in cells})
@@ -166,7 +168,8 @@ def evaluate(
         values = with_targets(predicted, targets).to_numpy()[at]
         return pd.DataFrame({"question": one.question, "method": method, **columns, "predicted": values})
 
-    return pd.concat(parallel_map(predict, [(one, name) for one in rounds for name in methods]), ignore_index=True)
+    parts = parallel_map(predict, [(one, name) for one in rounds for name in methods])
+    return pd.concat(parts, ignore_index=True).reindex(columns=HELD_OUT_COLUMNS)
 
 
 def score(
@@ -191,6 +194,7 @@ def score(
     -------
     pandas.DataFrame
         question, method, environment, n, r, low, high, gain (over the baseline), gain_low, gain_high, r_within_groups.
+        An environment with under 8 held-out cells has no row.
     """
     held_out = held_out.join(samples[["unit", "group"]], on="sample").assign(training_mean=0.0)
     within = held_out.groupby(["question", "method", "environment"])
@@ -203,6 +207,8 @@ def score(
         theirs = held_out.loc[(held_out["question"] == question) & (held_out["method"] == baseline), "predicted"]
         rows = rows.assign(baseline=theirs.to_numpy())
         tables[question, method] = metrics.ability_by(rows, "environment", MEAN, apart=set(targets), seed=seed)
+    if not tables:
+        return pd.DataFrame(columns=SCORE_COLUMNS)
     return pd.concat(tables, names=["question", "method"]).reset_index()
 
 

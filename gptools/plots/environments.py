@@ -61,9 +61,8 @@ def genetic_correlations(correlation: pd.DataFrame) -> list[Axes]:
 
     n = len(correlation)
     names = shortened(list(correlation.index), 16)
-    tree = linkage(
-        1 - correlation.fillna(0).to_numpy()[np.triu_indices(n, 1)].clip(-1, 1), "average", optimal_ordering=True
-    )
+    distances = (1 - correlation.fillna(0).to_numpy()[np.triu_indices(n, 1)]).clip(1e-3)  # The tree needs a height.
+    tree = linkage(distances, "average", optimal_ordering=True)
     side = float(np.clip(2.5 + 0.42 * n, HALF, FULL))
     every = int(np.ceil(n / 48))
     with plt.rc_context({"figure.constrained_layout.use": False}):
@@ -77,7 +76,7 @@ def genetic_correlations(correlation: pd.DataFrame) -> list[Axes]:
             vmin=-1,
             vmax=1,
             annot=n <= 16,
-            fmt=".2f",
+            fmt="z.2f",
             xticklabels=every,
             yticklabels=every,
             cbar_kws={"orientation": "horizontal", "ticks": [-1, 0, 1]},

@@ -32,13 +32,16 @@ def correlations(fit: ColumnsFit) -> pd.DataFrame:
     lines = (recorded.T @ recorded)[first, second].astype(int)
     table = pd.DataFrame({"first": first, "second": second, "lines": lines})
     share = heritabilities(fit)["heritability"].to_numpy()
+    # Columns that copy one another leave no residual, from which the average information would be taken.
+    total = fit.genetic + fit.residual
+    copies = np.square(total[first, second]) > (1 - AT_BOUNDARY) * total[first, first] * total[second, second]
     parts = {"genetic": (fit.genetic, share, True), "residual": (fit.residual, 1 - share, lines > 0)}
     for number, (name, (covariance, part, shown)) in enumerate(parts.items()):
         sd = np.sqrt(np.where(part >= AT_BOUNDARY / 10, np.diagonal(covariance), np.nan))
         scaled, errors = covariance / np.outer(sd, sd), fit.error_root[:, number] / np.outer(sd, sd)
         r = np.where(shown, scaled[first, second], np.nan).clip(-1, 1)
         moves = errors[:, first, second] - r * (errors[:, first, first] + errors[:, second, second]) / 2
-        table[name], table[f"{name}_se"] = r, np.where(np.isnan(r), np.nan, np.linalg.norm(moves, axis=0))
+        table[name], table[f"{name}_se"] = r, np.where(np.isnan(r), np.nan, ~copies * np.linalg.norm(moves, axis=0))
     return table.assign(at_boundary=(table[["genetic", "residual"]].abs() > 1 - AT_BOUNDARY).any(axis=1))
 
 

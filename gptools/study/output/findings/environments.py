@@ -10,6 +10,7 @@ from gptools.study.output.findings.phrases import counted, judged, sourced
 
 MUCH_LOWER = 0.25  # Than the r over all environments. A single one is noisier, so it is a little lower by nature.
 ALIKE, PARTLY_ALIKE = 0.8, 0.5  # Robertson (1959) took an interaction to matter below a correlation of 0.8.
+UNKNOWN = 0.4  # With this standard error, the interval of a correlation spans all three verdicts.
 QUESTIONS = {
     NEW_LINES: "For lines without any record",
     SPARSE_TESTING: "For lines with records in other environments (sparse testing)",
@@ -29,6 +30,8 @@ def of_environments(
             gap = "" if pd.isna(own["gain_low"]) else f" ({judged(own['gain_low'], own['gain_high'])})"
             rivals = " and ".join(f"{r:z.2f} from {name}{gap * (name == baseline)}" for name, r in others.items())
             answer.append(f"{opening}, r within an environment averages {own['r']:z.2f}, against {rivals}.")
+    if scores.empty:
+        answer.append("No environment has enough held-out lines for a predictive ability.")
     new = scores[scores["question"] == NEW_LINES].dropna(subset="r").set_index("environment")
     own, theirs = (new[new["method"] == name] for name in (method, baseline))
     if named := [
@@ -57,15 +60,21 @@ def of_environments(
 
 
 def _ranking(correlations: pd.DataFrame, count: int) -> list[str]:
-    pairs = correlations.dropna(subset="genetic")
-    if pairs.empty:
+    if correlations["genetic"].isna().all():
         return ["The records show no genetic correlation between environments: too few have a genetic variance."]
+    pairs = correlations[correlations["genetic_se"] < 1]
+    if pairs.empty or pairs["genetic_se"].median() > UNKNOWN * np.sqrt(count - 1):
+        return [
+            f"The records cannot tell whether lines rank alike in the {count:,} environments: the genetic "
+            "correlations are too uncertain."
+        ]
     typical = pairs["genetic"].mean()
     how = "much alike" if typical >= ALIKE else "only partly alike" if typical >= PARTLY_ALIKE else "differently"
     opening = f"Lines rank {how} in the {count:,} environments: the genetic correlation"
-    pair = pairs.loc[(pairs["genetic"] + 2 * pairs["genetic_se"].fillna(1)).idxmin()]
-    value = f"{pair['genetic']:z.2f}" + ("" if pd.isna(pair["genetic_se"]) else f" (SE {pair['genetic_se']:z.2f})")
-    if len(pairs) == 1:
-        return [f"{opening} is {value}."]
+    pair = pairs.loc[(pairs["genetic"] + 2 * pairs["genetic_se"]).idxmin()]
+    value = f"{pair['genetic']:z.2f} (SE {pair['genetic_se']:.2f})"
     between = f'"{pair["first"]}" and "{pair["second"]}"'
-    return [f"{opening} averages {typical:z.2f}, and is most clearly low between {between}, at {value}."]
+    if len(pairs) == 1:
+        return [f"{opening} is {value}{f' between {between}, and unknown elsewhere' * (count > 2)}."]
+    lowest = f", and is most clearly low between {between}, at {value}" * bool(pair["genetic"] < ALIKE)
+    return [f"{opening} averages {typical:z.2f}{lowest}."]
