@@ -84,6 +84,16 @@ def test_effects_and_crosses_come_in_the_usual_containers():
         gptools.plan_crosses(g, effects.reset_index())
 
 
+def test_outbred_sibs_are_not_crossed_for_a_trifle():
+    dosages = np.random.default_rng(0).binomial(2, 0.5, (20, 400)).astype(float)
+    dosages[1, :220] = dosages[0, :220]
+    g, merit = Genotypes.from_numpy(dosages), pd.Series([2, 2, 1.9] + [0] * 17, [str(n) for n in range(20)])
+    plan = gptools.plan_crosses(g, np.zeros(400), 1, 1, merit=merit)
+    assert plan["parent2"].tolist() == ["2"] and "full sibs:" not in plan.attrs["notes"][-1]
+    plan = gptools.plan_crosses(g, np.zeros(400), 1, 1, merit=merit, forced=[("0", "1")])
+    assert 'full sibs: "0 x 1"' in plan.attrs["notes"][-1]
+
+
 def test_inbreds_coded_0_and_1_give_the_same_plan():
     g, effects = lines()
     halved = Genotypes.from_numpy(g.to_numpy() / 2, samples=g.samples, markers=g.markers, ploidy=1)

@@ -75,6 +75,8 @@ def test_a_column_of_sexes_in_the_records_is_kept_to():
     records = pd.DataFrame({"SEX": [2.0, 1, 1, 2, np.nan]}, [*"abbcd"])
     rules, _, doubts = crossing_rules(Crosses(), lines, records=records)
     assert (rules.females, rules.males) == (["a", "c"], ["b"]) and '2 ("d", "e")' in doubts[0]
+    with pytest.raises(InputError, match=r"Only 2 different crosses .* without a clear sex"):
+        crossing_rules(Crosses(n_crosses=3), lines, records=records)
     rules, _, doubts = crossing_rules(Crosses(), lines, records=records.assign(SEX=["F", "F", "F", "female", "U"]))
     assert rules.females is rules.males is None and 'ignores the column "SEX"' in doubts[0]
 

@@ -6,6 +6,7 @@ from gptools.crosses.linkage import GeneticMap, genetic_map
 from gptools.crosses.plan import (
     against_truncation,
     assumptions,
+    close_crosses,
     cross_table,
     midparent,
     parent_uses,
@@ -26,6 +27,7 @@ __all__ = [
     "assumptions",
     "best_crosses",
     "best_lines",
+    "close_crosses",
     "coancestry",
     "cross_table",
     "frontier",

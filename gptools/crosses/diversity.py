@@ -55,6 +55,15 @@ def coancestry(g: Genotypes) -> pd.DataFrame:
     return pd.DataFrame(matrix, g.samples, g.samples, copy=False)
 
 
+def relationships(coancestry: np.ndarray, rows: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
+    """Of some candidates with others, by default all: 0 for the median pair, and 0.5 for full sibs at any ploidy."""
+    step, columns = 1 + len(coancestry) // 500, np.arange(len(coancestry)) if columns is None else columns
+    some = coancestry[::step, ::step]
+    unrelated = np.median(some[np.triu_indices(len(some), 1)])
+    scale = np.sqrt(np.maximum(coancestry.diagonal() - unrelated, 1e-9))
+    return (coancestry[np.ix_(rows, columns)] - unrelated) / scale[rows, None] / scale[columns]
+
+
 @dataclass(frozen=True, eq=False)
 class BestLines:
     relationship: pd.DataFrame
@@ -93,10 +102,7 @@ def best_lines(
     """
     matrix, names = coancestry.to_numpy(), coancestry.index
     top = np.argsort(-merit[names].to_numpy(), kind="stable")[: max(2, min(count, len(names) // 2))]
-    some = matrix[:: 1 + len(names) // 500, :: 1 + len(names) // 500]
-    unrelated = np.median(some[np.triu_indices(len(some), 1)])
-    scale = np.sqrt(np.maximum(matrix.diagonal() - unrelated, 1e-9))
-    with_all = (matrix[top] - unrelated) / scale[top, None] / scale
+    with_all = relationships(matrix, top)
     tree = hierarchy.linkage(squareform(np.maximum(1 - with_all[:, top], 0), checks=False), "average")
     close = (with_all >= FIRST_DEGREE) & (top[:, None] != np.arange(len(names)))
     hub = int(np.argmax(close.sum(axis=0) + (with_all * close).sum(axis=0) / (2 * len(top))))

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from gptools._util.errors import InputError
+from gptools._util.errors import InputError, examples
 from gptools.crosses.contributions import optimal_contributions, shortlist, truncation
 from gptools.crosses.diversity import best_lines, coancestry
 from gptools.crosses.linkage import GeneticMap, genetic_map
@@ -51,7 +51,7 @@ def plan_crosses(
         Serves where the map has no centimorgans. Markers without a map are taken to be unlinked.
     progeny
         "dh", "ril" or "outbred". By default doubled haploids if most candidates are inbred, and else outbred families.
-        For those, the chosen parents are paired for the least inbreeding.
+        For those, crosses of close relatives are avoided: see `gptools.crosses.best_crosses`.
     phases
         The SD that heterozygous parents give is an expectation over their phases: all "equal", or following "ld".
     selected_share
@@ -102,6 +102,7 @@ def plan_crosses(
 
     notes = assumptions(g, plan, kind, linkage, inferred=not progeny, coupling=coupling, by_ld=phases == "ld")
     notes.append(best_lines(sign * merit, mating.coancestry).note)
+    notes += close_crosses(plan, mating, kind)
     plan.attrs = {"progeny": kind, "loss": mating.loss(parent_uses(plan)), "limit": mating.limit, "notes": notes}
     return plan
 
@@ -153,6 +154,16 @@ def against_truncation(plan: pd.DataFrame, merit: pd.Series, usefulness: pd.Data
         useful = cross_table(pairs, mating, usefulness=usefulness)["usefulness"].mean()
         rows[name] = mating.loss(uses), np.average(merit[uses.index], weights=uses) - average, useful - average
     return pd.DataFrame(rows, ["loss", "gain", "progeny_gain"]).T
+
+
+def close_crosses(plan: pd.DataFrame, mating: Mating, progeny: str) -> list[str]:
+    """A warning, if some outbred families of a plan have parents as related as full sibs."""
+    parents = parent_uses(plan).index
+    close = plan[mating.are_close(parents)[parents.get_indexer(plan["parent1"]), parents.get_indexer(plan["parent2"])]]
+    if progeny != "outbred" or close.empty:
+        return []
+    names = examples(close["parent1"] + " x " + close["parent2"])
+    return [f"Some crosses are of lines as related as full sibs: {names}. To rule them out, list them in `forbidden`."]
 
 
 def assumptions(

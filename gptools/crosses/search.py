@@ -8,6 +8,7 @@ import pandas as pd
 
 from gptools._numerics.annealing import anneal
 from gptools._util.errors import InputError
+from gptools.crosses.diversity import FIRST_DEGREE, relationships
 from gptools.crosses.rules import ImpossiblePlan, Rules, first_plan
 
 USUAL_RATE = 0.1
@@ -61,6 +62,11 @@ class Mating:
     def candidates(self) -> pd.Index:
         return self.coancestry.index
 
+    def are_close(self, parents: pd.Index) -> np.ndarray:
+        """Parents x parents: whether they are about as related as full sibs, or as a parent and its offspring."""
+        rows = self.candidates.get_indexer(parents)
+        return relationships(self.coancestry.to_numpy(), rows, rows) >= FIRST_DEGREE
+
     def loss(self, contributions: pd.Series) -> float:
         """The share of the diversity that is lost if the named parents contribute in these proportions."""
         rows, shares = self.candidates.get_indexer(contributions.index), contributions.to_numpy() / contributions.sum()
@@ -79,7 +85,8 @@ def best_crosses(usefulness: pd.DataFrame, mating: Mating, *, avoid_inbreeding: 
     mating
         The candidates and the rules.
     avoid_inbreeding
-        Then pair the chosen parents anew, for the least mean inbreeding. This suits outbred families: their usefulness
+        Then a cross of relatives as close as full sibs counts one standard deviation of all crosses less, and the
+        chosen parents are paired anew for the least mean inbreeding. This suits outbred families: their usefulness
         hardly depends on who meets whom, so sibs would otherwise be crossed by chance.
 
     Returns
@@ -96,9 +103,11 @@ def best_crosses(usefulness: pd.DataFrame, mating: Mating, *, avoid_inbreeding: 
         raise InputError("The usefulness of some crosses is missing or infinite.")
     matrix, allowed = _plain(mating.coancestry.iloc[rows, rows]), rules.allowed(parents)
     values, limit = _standardised(values, allowed), (mating.limit + ROUNDING) * start.size**2
-    pairs = _annealed(start, values, matrix, allowed, rules, limit)
+    close = avoid_inbreeding and mating.are_close(parents)
+    pairs = _annealed(start, values - close, matrix, allowed, rules, limit)
     if avoid_inbreeding:
-        pairs = _annealed(pairs, _standardised(-matrix, allowed), matrix, allowed, rules, np.inf, only_swaps=True)
+        unlike = _standardised(-matrix, allowed) - close
+        pairs = _annealed(pairs, unlike, matrix, allowed, rules, np.inf, only_swaps=True)
 
     female, male = rules.sexes(parents)
     turned = (pairs[:, 0] > pairs[:, 1]) & (np.arange(len(pairs)) >= len(rules.forced))

@@ -8,7 +8,7 @@ import pandas as pd
 
 from gptools import io
 from gptools._util.errors import InputError, examples
-from gptools.crosses.rules import Rules, first_plan
+from gptools.crosses.rules import ImpossiblePlan, Rules, first_plan
 from gptools.io import text
 from gptools.io.hybrids import parent_headings
 from gptools.io.pairs import read_pairs
@@ -58,7 +58,10 @@ def crossing_rules(
         listed["available"] = available.drop(unscored)
         notes.append(f"Lines with too few calls to be parents: {examples(unscored)}.")
     rules = Rules(settings.n_crosses, settings.inbreeding_rate, settings.max_uses, **listed)
-    first_plan(rules, rules.candidates(genotyped))
+    try:
+        first_plan(rules, rules.candidates(genotyped))
+    except ImpossiblePlan as error:  # Lines that were left out may be the cause.
+        raise ImpossiblePlan(" ".join([str(error), *doubts]), error.limit, error.nearest) from None
     return rules, notes, doubts
 
 
