@@ -23,7 +23,8 @@ METHOD_SCRIPTS = (
     "xgboost_search.py",
     "panels.py speed",
     "imputation.py",
-    "single_step.py large",
+    "single_step.py",
+    "families.py",
 )
 
 
