@@ -257,7 +257,9 @@ def test_a_and_b_take_their_nucleotides_from_the_snp_map(read):
 
 def test_a_manifest_gives_the_plus_strand(read):
     manifest = "Illumina, Inc.\n[Heading]\nLoci Count ,2\n[Assay]\nIlmnID,Name,IlmnStrand,SNP,Chr,MapInfo,RefStrand\n"
-    manifest += "m-0_T,m,TOP,[A/T],1,5,-\nn-0_B,n,BOT,[T/C],1,9,+\n[Controls]\n0027:0027,Staining,Red,DNP (High)\n"
+    manifest += (
+        "m-0_T,m,TOP,[A/T],1,5,-\nn-0_B,n,BOT,[T/C],1,9,+\no,o,,,1,11,\n[Controls]\n0027:0027,Staining,Red,DNP (High)\n"
+    )
     g = read("marker,a,b\nm,AA,AB\nn,BB,--", map=manifest)
     assert g.markers.to_numpy().tolist() == [["1", 5, "T", "A"], ["1", 9, "T", "C"]]
     assert_array_equal(g.dosages(), [[0, 1], [2, NA]])

@@ -137,6 +137,7 @@ def test_a_study_merges_two_platforms_and_imputes_once(case, tmp_path):
     io.write_genotypes(mirror(cheap, cheap.markers.index == faulty), tmp_path / "b.vcf")
     checked = command("check", study)
     assert "on a panel of 100 markers" in checked.output
+    assert " 0.0% of calls missing, apart from" in checked.output
     assert f'Left out: "{faulty}"' in checked.output
     assert "260 samples" in checked.output
     made = {path: path.stat().st_mtime_ns for path in (tmp_path / "out/.gptools").glob("step-*/*/*/*")}

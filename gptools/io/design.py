@@ -33,7 +33,7 @@ _EXPORTED = re.compile(  # Elsewhere, some of these could be traits.
     r".*dbid|(program|study|trial)(name|description|design|type)|germplasm(name|synonyms)|observation(level|unit.*)"
     r"|plot(width|length|name|geojson)|fieldsize|fieldtrialis.*|(planting|transplanting|harvest|create)date|entrytype"
     r"|plant(number|name|id)|subplot(number|name|id)|(planted|availablegermplasm)?seedlot.*|managementfactor.*|notes?"
-    r"|isacontrol|synonyms|pedigree|tier|uniqueid|seed(id|name|source)|accession(name|id)?|person|collector|number"
+    r"|isacontrol|synonyms|pedigree|tier|uniqueid|tray(id|row)?|seed(id|name|source)|accession(name|id)?|person|collector|number"
     r"|.*timestamp|timetaken|attached(photo|video|audio)|devicename|geocoordinates|operator|remarks?|comments?"
 )
 _TIMESTAMP = r",\d{4}-\d\d-\d\d[ T_]\d\d:\d\d.*$"

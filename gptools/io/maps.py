@@ -77,9 +77,9 @@ def read_map(path: Path, notes: Counter[str]) -> pd.DataFrame:
     if not table.attrs["header"]:
         table = _without_header(path, table, plink=False)
     if text.find_column(table, ["ilmnid"]):  # Illumina's manifest ends with its control probes.
-        table = table[~table.iloc[:, 0].eq("[Controls]").cummax()]
+        table = table[~table.eq("[Controls]").any(axis=1).cummax()]
     codes = allele_codes(table)
-    if (snp := text.find_column(table, ["snp"])) and table[snp].str.fullmatch(r"\[.*/.*\]").all():
+    if snp := _probe_alleles(table):
         table = table.drop(columns=snp)  # Illumina's alleles, on the probe's strand, which need not be the calls'.
     if not text.find_column(table, COLUMN_WORDS["marker"]) and text.word(table.columns[0]) not in CHROM_WORDS:
         table = table.rename(columns={table.columns[0]: "marker"})
@@ -98,8 +98,8 @@ def allele_codes(table: pd.DataFrame) -> pd.DataFrame | None:
     Illumina writes [A/G] on the strand of its probe. They are turned to the genome's plus strand if a manifest gives
     it, and else to the top strand, which reports use most.
     """
-    snp, strand = text.find_column(table, ["snp"]), text.find_column(table, ["refstrand", "ilmnstrand"])
-    if snp and table[snp].str.fullmatch(r"\[.*/.*\]").all():
+    snp, strand = _probe_alleles(table), text.find_column(table, ["refstrand", "ilmnstrand"])
+    if snp:
         codes = table[snp].str.extract(r"\[(?P<A>.*)/(?P<B>.*)\]")
         bottom = table[strand].str.upper().isin(["BOT", "-"]) if strand else pd.Series(False, table.index)
         codes = codes.apply(lambda alleles: alleles.mask(bottom, other_strand(alleles)))
@@ -109,6 +109,12 @@ def allele_codes(table: pd.DataFrame) -> pd.DataFrame | None:
             codes = table[headings].set_axis(["A", "B"], axis=1).apply(lambda alleles: alleles.str.upper())
             return codes.where(codes.apply(lambda alleles: alleles.str.fullmatch("[ACGT]+|[-ID]")))
     return None
+
+
+def _probe_alleles(table: pd.DataFrame) -> str | None:
+    """Illumina's column SNP, which holds [A/G]. In other maps a column of that heading holds the names."""
+    snp = text.find_column(table, ["snp"])
+    return snp if snp and table[snp].str.fullmatch(r"\[.*/.*\]").mean() > 0.5 else None
 
 
 def decoded(markers: pd.DataFrame, codes: pd.DataFrame | None) -> pd.DataFrame:

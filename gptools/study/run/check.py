@@ -159,12 +159,8 @@ def _genotypes(study: Study) -> Iterator[str]:
     cells = len(g) * len(g.markers)
     off_panel = sum(len(cohort.samples) * (len(g.markers) - len(cohort.markers)) for cohort in cohorts)
     missing = max(0, summary["missing"].mean() * cells - off_panel) / (cells - off_panel)
-    yield f"  Ploidy {g.ploidy}; {missing:.1%} of calls missing; {summary['heterozygosity'].mean():.1%} heterozygous"
-    for cohort in cohorts:
-        yield (
-            f"  {len(cohort.samples):,} samples have a panel of {len(cohort.markers):,} markers; "
-            "their other markers are not counted as missing"
-        )
+    mixed, basis = summary["heterozygosity"].mean(), ", apart from the markers that a panel lacks" * bool(cohorts)
+    yield f"  Ploidy {g.ploidy}; {missing:.1%} of calls missing{basis}; {mixed:.1%} heterozygous"
     yield from _notes(g.notes)
 
 
