@@ -168,8 +168,9 @@ def test_the_command_joins_models_of_other_markers_and_alleles(tmp_path):
         ("--economic-weight", 1, "--hold", tmp_path / "b"): a - covariance[0, 1] / covariance[1, 1] * b,
     }
     for flags, merit in goals.items():
-        assert command(*line, *flags).exit_code == 0
-        plan = table(tmp_path / "plan.tsv")
+        said, plan = command(*line, *flags).output, table(tmp_path / "plan.tsv")
+        change = b[[*plan["parent1"], *plan["parent2"]]].mean() - b.mean()
+        assert float(said.split(f"{tmp_path / 'b'} by ")[1].split()[0][:-1]) == pytest.approx(change, rel=0.01)
         for column, own in ("mean", merit), (f"{tmp_path / 'b'}: mean", b):
             np.testing.assert_allclose(
                 plan[column], (plan["parent1"].map(own) + plan["parent2"].map(own)) / 2, atol=1e-5

@@ -20,6 +20,7 @@ from gptools.io.results import WIDEST, Sheets, write_table
 from gptools.prediction import Predictor
 from gptools.study.config.parameters import Crosses
 from gptools.study.inputs.parents import crossing_rules
+from gptools.study.output.findings.crosses import trait_changes
 from gptools.study.output.scoring import score_file, shelf_beside
 
 
@@ -131,8 +132,9 @@ def plan_from_models(
     lost = f"The plan loses {max(plan.attrs['loss'], 0):.1%} of the diversity; the limit is {plan.attrs['limit']:.1%}."
     traits = {name: one.about.get("trait") or name for name, one in predictors.items()}
     table = table.rename(columns=traits) if len(set(traits.values())) == len(traits) else table
-    nursery = nursery_list(plan, merit, traits=table if weights else None)
-    return nursery, [*dict.fromkeys(notes), *said, *doubts, *plan.attrs["notes"], lost]
+    in_index = table if weights else None
+    notes += [*said, *doubts, *plan.attrs["notes"], *trait_changes(plan, in_index, rules.candidates(g.samples)), lost]
+    return nursery_list(plan, merit, traits=in_index), list(dict.fromkeys(notes))
 
 
 def _on_all_markers(

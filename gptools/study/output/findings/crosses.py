@@ -6,6 +6,7 @@ from gptools._util.numbers import number
 from gptools.crosses import BestLines, Mating, parent_uses
 from gptools.crosses.search import USUAL_RATE
 from gptools.study.output.findings import DO_NOT_SELECT, Findings, Verdict
+from gptools.study.output.findings.merit import signed
 from gptools.study.output.findings.phrases import counted, sourced
 
 ONE_FAMILY = 0.5, 4  # The share of the best lines, and their number, from which one family is worth a doubt
@@ -39,6 +40,15 @@ def of_crosses(
     if mating.rules.inbreeding_rate is None and mating.limit > USUAL_RATE:
         answer.append(f"No plan of this size was found within the usual limit of {USUAL_RATE:.0%}, so it was raised.")
     return Findings(answer, doubts, figures)
+
+
+def trait_changes(plan: pd.DataFrame, traits: pd.DataFrame | None, candidates: pd.Index) -> list[str]:
+    """What a plan for an index does to its `traits`, which are breeding values. Few parents can move a held one."""
+    if traits is None:
+        return []
+    changes = traits.loc[[*plan["parent1"], *plan["parent2"]]].mean() - traits.loc[candidates].mean()
+    each = ", ".join(f"{trait} by {signed(change)}" for trait, change in changes.items())
+    return [f"Before any selection among their progeny, these crosses change {each}."]
 
 
 def _lost(share: float) -> str:
