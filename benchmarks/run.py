@@ -17,6 +17,7 @@ import whole_studies
 METHOD_SCRIPTS = (
     "selection.py",
     "bts.py",
+    "combining_ability.py maize",
     "networks.py",
     "bayes.py",
     "several_traits.py gemma sparse",
@@ -33,8 +34,9 @@ def methods(folder: Path) -> None:
     for line in (
         "reading.py",
         "long_reports.py",
-        "crosses.py speed size",
-        "combining_ability.py million",
+        "crosses.py",
+        "selection_index.py",
+        "combining_ability.py simulated million",
         "own_kernels.py",
         *(METHOD_SCRIPTS if "GPTOOLS_SHARED" in os.environ else ()),
     ):
