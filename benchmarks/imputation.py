@@ -17,7 +17,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import ONE_THREAD, cpu_timed, shared, show
+import simulated
+from harness import ONE_THREAD, cpu_timed, measured, shared, show
 
 import gptools
 from gptools import Genotypes
@@ -138,9 +139,9 @@ def _new_files(rng: np.random.Generator) -> Iterator[tuple[str, Genotypes, np.nd
             g[:, g.dosages().var(axis=1) > 0.15],
             np.arange(200) < 50,
         )
-    simulated = population(n_samples=600, n_markers=PANEL, n_families=12, n_chromosomes=10)
-    kept = ~simulated.family.isin(["F02", "F04"]).to_numpy()
-    yield "simulated, unknown parents", simulated.genotypes[kept], (simulated.family == "F03").to_numpy()[kept]
+    ring = population(n_samples=600, n_markers=PANEL, n_families=12, n_chromosomes=10)
+    kept = ~ring.family.isin(["F02", "F04"]).to_numpy()
+    yield "simulated, unknown parents", ring.genotypes[kept], (ring.family == "F03").to_numpy()[kept]
 
 
 def faults() -> None:
@@ -172,20 +173,23 @@ def faults() -> None:
     show(rows)
 
 
-def _one_size(n_samples: int, n_markers: int) -> None:
-    g = population(n_samples=n_samples, n_markers=n_markers, n_chromosomes=10, inbred=False, missing=0.05).genotypes
+def _one_size(path: str) -> None:
+    first_use, g = cpu_timed(warm_up)[0], gptools.read_genotypes(path)
     seconds, _ = cpu_timed(lambda: gptools.impute(g))
-    print(seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6)
+    print(first_use, seconds)
 
 
 def growth() -> None:
-    """Simulated samples that lack 5% of their calls, each size in a process of its own."""
+    """Simulated samples that lack 2% of their calls, each size in a process of its own. The first must compile."""
     rows = []
-    for n_samples, n_markers in (500, 10_000), (5000, 10_000), (500, 100_000):
-        code = f"import imputation as b; b.warm_up(); b._one_size({n_samples}, {n_markers})"
-        output = subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parent, text=True)
-        seconds, peak = map(float, output.split())
-        rows.append({"samples": n_samples, "markers": n_markers, "seconds": seconds, "process's peak GB": peak})
+    with tempfile.TemporaryDirectory() as folder:
+        for n, m in (1110, 5000), (1110, 5000), (11_100, 5000), (1110, 50_000):
+            code = f"import imputation as b; b._one_size('{simulated.files(Path(folder), n, m, missing=0.02)}.bed')"
+            usage = measured(
+                "env", f"NUMBA_CACHE_DIR={folder}", sys.executable, "-c", code, folder=Path(__file__).parent
+            )
+            times = dict(zip(("first use", "seconds"), map(float, usage.output.split()), strict=True))
+            rows.append({"samples": n, "markers": m, **times, "process's peak GB": usage.peak_gb})
     show(rows)
 
 

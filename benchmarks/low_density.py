@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 import simulated
 import whole_studies
-from harness import cpu_timed, shared, show
+from harness import ONE_THREAD, cpu_timed, gptools_command, shared, show, write_study
 from real_traits import prepared, read
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import RidgeCV
 
 import gptools
-from gptools import Genotypes, metrics, simulate, split, validation
+from gptools import Genotypes, simulate, split, validation
 from gptools.genotypes.imputed import with_imputed
 
 TRAITS = ["Obesity.BMI", "Obesity.BodyLength", "Obesity.EndNormalBW", "Biochem.HDL", "Biochem.ALP"]
@@ -82,7 +82,7 @@ def soynam(n_lines: int | None) -> None:
     g = g.select(samples=rng.permutation(g.samples.intersection(table.index))[:n_lines])
     g = Genotypes(g.calls(), g.samples, g.markers, g.ploidy)
     y, family = (table.loc[g.samples, name] for name in ("yield", "family"))
-    assignment, rows, held_out = split.draw_split(g.samples, folds=4), [], []
+    assignment, rows, by_family = split.draw_split(g.samples, folds=4), [], {}
 
     # Real families differ in their genotypes too. So eight made-up batches each lose what one real line lacks.
     some, half = slice(2000), np.arange(len(g[:2000])) % 2 == 0
@@ -97,24 +97,28 @@ def soynam(n_lines: int | None) -> None:
         filled = fill(g)
         data = prepared(g if method == "mean" else filled, y, assignment)
         data = replace(data, covariates=pd.get_dummies(family, dtype=float).loc[data.samples.index])
-        name = "GBLUP" if method == "mean" else method  # The baseline of the paired difference
-        held_out.append(validation.evaluate({name: gptools.models.GBLUP()}, [*data.folds, data.test]).held_out)
-        dosages = filled[some].to_numpy()
-        uncertain = np.abs(dosages - 1) < 0.9  # Inbred lines have few heterozygous calls.
-        by_gaps = RidgeCV(np.geomspace(1, 1e5, 6)).fit(uncertain[half], y[some][half]).predict(uncertain[~half])
+        lines = validation.evaluate({method: gptools.models.GBLUP()}, [*data.folds, data.test]).held_out
+        values, groups = lines[["observed", "predicted"]], [lines["fold"], lines["sample"].map(family)]
+        within = (values - values.groupby(groups).transform("mean")).groupby(groups[1])
+        by_family[method] = within.apply(lambda part: part["observed"].corr(part["predicted"]))
+        gaps, in_batches = (g[some].calls() < 0).T, fill(batched).to_numpy()
+        middle = np.rint(filled[some].to_numpy()) == 1  # Inbred lines have few heterozygous calls.
+        by_gaps = RidgeCV(np.geomspace(1, 1e5, 6)).fit(middle[half], y[some][half]).predict(middle[~half])
         rows.append(
             {
                 "method": method,
-                "gaps_visible": uncertain[(g[some].calls() < 0).T].mean(),
-                "calls_alike": uncertain[(g[some].calls() >= 0).T].mean(),
+                "r_within": by_family[method].mean(),
+                "gaps_near_1": middle[gaps].mean(),
+                "calls_near_1": middle[~gaps].mean(),
                 "yield_r_from_those": np.corrcoef(by_gaps, y[some][~half])[0, 1],
-                "family_told": told(dosages, family[some].to_numpy()),
-                "batch_told": told(fill(batched).to_numpy(), batch),
+                "family_told": told(middle, family[some].to_numpy()),
+                "batch_told": told(np.rint(in_batches), batch),
+                "batch_told_unrounded": told(in_batches, batch),
             }
         )
-    scores = metrics.score(pd.concat(held_out)).query("split == 'all' and metric in ['r', 'r_minus_gblup']")
-    show(scores[["model", "metric", "value", "low", "high"]].replace("GBLUP", "mean").to_dict("records"))
     show(rows)
+    gain = by_family["imputed"] - by_family["mean"]
+    print(f"Imputed less mean, over {len(gain)} families: {gain.mean():.4f} +- {gain.sem():.4f}")
 
 
 def wide(n: int, m: int) -> None:
@@ -129,6 +133,24 @@ def wide(n: int, m: int) -> None:
             before = os.times().children_user
             usage = whole_studies.run(stem, "predict", genotypes=files, qc={"fill": fill})
             rows.append({"fill": fill, **usage, "cpu_s": os.times().children_user - before})
+    show(rows)
+
+
+def rice() -> None:
+    """The CPU seconds of a study's stages with the default and with mean imputation, when few calls are missing."""
+    data, rows = shared().absolute() / "data/rice", []
+    os.environ.update(ONE_THREAD)
+    for fill in "mean", "auto":
+        with tempfile.TemporaryDirectory() as scratch:
+            settings = {"phenotypes": str(data / "phenotypes.txt"), "traits": ["Plant height"], "qc": {"fill": fill}}
+            study = write_study(Path(scratch), data / "rice", **settings, **whole_studies.ONLY_GBLUP)
+            rows.append({"fill": fill, "peak_gb": 0.0})
+            for stage in "preprocess", "gwas", "predict":
+                before = sum(os.times()[2:4])
+                peak = max(gptools_command("run", study, "--stages", stage).peak_gb, rows[-1]["peak_gb"])
+                rows[-1] |= {stage: sum(os.times()[2:4]) - before, "peak_gb": peak}
+            model = Path(scratch, "out/Plant height/model")
+            rows[-1]["model_mb"] = sum(file.stat().st_size for file in model.iterdir()) / 1e6
     show(rows)
 
 
@@ -154,14 +176,15 @@ def storage(n: int = 1110, m: int = 50_000) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["mice", "soynam", "storage", "wide"])
-    parser.add_argument("--draws", type=int, default=3, help="for mice")
+    parser.add_argument("part", choices=["mice", "soynam", "rice", "storage", "wide"])
+    parser.add_argument("--draws", type=int, default=2, help="for mice")
     parser.add_argument("--lines", type=int, help="for soynam, all by default; for wide, 150")
     parser.add_argument("--markers", type=int, default=500_000, help="for wide")
     arguments = parser.parse_args()
     parts = {
         "mice": lambda: mice(arguments.draws),
         "soynam": lambda: soynam(arguments.lines),
+        "rice": rice,
         "storage": storage,
         "wide": lambda: wide(arguments.lines or 150, arguments.markers),
     }
