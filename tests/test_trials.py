@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 from studies import demo_phenotypes, write_study
 
-from gptools import InputError, io
+from gptools import Genotypes, InputError, io
 from gptools.study import Study
 from gptools.study.inputs.phenotypes import trait_phenotypes
 from gptools.trials import adjust_means
@@ -182,6 +182,14 @@ def test_rows_and_columns_of_an_unreplicated_trial_are_learned_unless_they_hold_
     assert means.cov(truth) / truth.var() == pytest.approx(1, abs=0.12)
     plots = unreplicated(truth, lines.family.sort_values().index)
     assert_allclose(adjust_means(plots, "y", environment="site", **options).means, plots["y"])
+
+
+def test_families_that_the_markers_hardly_show_keep_their_differences():
+    """Coded by parent of origin, all families have allele frequencies near one half."""
+    rng, family = np.random.default_rng(1), np.arange(300) // 30
+    g = Genotypes.from_numpy(2 * (rng.random((300, 200)) < rng.normal(0.5, 0.07, (10, 200))[family]))
+    plots = pd.DataFrame({"y": 3 * rng.normal(size=10)[family] + rng.normal(size=300), "block": family}, g.samples)
+    assert_allclose(adjust_means(plots, "y", blocks=["block"], genotypes=g).means, plots["y"])
 
 
 def test_held_out_lines_neither_give_nor_borrow_through_the_kinship(lines):

@@ -15,6 +15,7 @@ from gptools.mixed.terms import indicators
 
 MOST_RELATIVES = 4000  # A sample of this many lines tells all that a trial's few effects need from the kinship.
 FAMILY_EXCESS = 0.05  # Half sibs are more than twice as much more related than strangers.
+BEYOND_CHANCE = 4  # In standard errors. Markers coded by parent of origin show a family by no more than its drift.
 
 
 def labels(plots: pd.DataFrame, columns: Sequence[str]) -> pd.Index:
@@ -130,7 +131,8 @@ class Design:
             return (self.kinship.sum(where=codes == codes[:, None]) - own.sum()) / max(pairs, 1), pairs / 2
 
         usual, spread = among_mates(self.environments)[0], self.kinship.std()
-        return all(
-            pairs > 0 and mean - usual + spread / np.sqrt(pairs) < FAMILY_EXCESS * own.mean()
-            for mean, pairs in map(among_mates, self.blocks.values())
-        )
+        for mean, pairs in map(among_mates, self.blocks.values()):
+            error = spread / np.sqrt(pairs) if pairs > 0 else np.inf
+            if not mean - usual < min(FAMILY_EXCESS * own.mean() - error, BEYOND_CHANCE * error):
+                return False
+        return True
