@@ -38,6 +38,7 @@ STUDIES = {
 def whole_study(folder, name):
     """The three questions, and each stage's CPU time and memory."""
     settings = STUDIES[name] | {key: str(DATA / STUDIES[name][key]) for key in ("genotypes", "phenotypes")}
+    folder.mkdir(parents=True, exist_ok=True)
     path = folder / f"{name}.yaml"
     path.write_text(yaml.safe_dump(settings | {"compare": {"models": ["gblup"]}}), encoding="utf-8")
     for stage in "preprocess", "environments", "compare":

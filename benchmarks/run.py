@@ -5,6 +5,7 @@ A peer that is not installed is left out, and so are the parts on real data unle
 
 import argparse
 import os
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -20,7 +21,7 @@ METHOD_SCRIPTS = (
     "combining_ability.py maize",
     "networks.py",
     "bayes.py",
-    "several_traits.py gemma sparse",
+    "several_traits.py gemma sparse simulated",
     "xgboost_search.py",
     "panels.py speed",
     "imputation.py",
@@ -38,10 +39,11 @@ def methods(folder: Path) -> None:
         "selection_index.py",
         "combining_ability.py simulated million",
         "own_kernels.py",
-        *(METHOD_SCRIPTS if "GPTOOLS_SHARED" in os.environ else ()),
+        "trial_means.py",
+        *((*METHOD_SCRIPTS, f"real_trials.py {shlex.quote(str(folder))}") if "GPTOOLS_SHARED" in os.environ else ()),
     ):
         print(f"\n{line}", flush=True)
-        subprocess.run([sys.executable, *line.split()], cwd=Path(__file__).parent, check=False)
+        subprocess.run([sys.executable, *shlex.split(line)], cwd=Path(__file__).parent, check=False)
 
 
 PARTS = {

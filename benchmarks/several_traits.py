@@ -1,4 +1,4 @@
-"""MultiTrait: against GEMMA and BGLR, on simulated tables where structure matters, and on the largest real ones.
+"""MultiTrait: against GEMMA and BGLR, and on simulated tables where structure matters.
 
 Name the parts to run; by default all. Times are CPU seconds on one thread. Those of GEMMA include reading the
 kinship, and ours computing it; BGLR's are of the fit alone. A peer that is not installed is left out.
@@ -124,33 +124,9 @@ def simulated(repeats=6):
     show(pd.DataFrame(rows).groupby(["case", "question"], sort=False).mean().reset_index().to_dict("records"))
 
 
-def large():
-    """One default fit of each whole table, with a twentieth of its cells held out."""
-    rows = []
-    for name, file, columns in [
-        ("potato_trials", "national_plots.csv", ("Yield.Mg.ha", "id", "env")),
-        ("soynam", "plots.csv.gz", ("yield", "strain", "environ")),
-    ]:
-        g = gptools.read_genotypes(shared() / "data" / name / "genotypes.csv.gz")
-        y = pd.read_csv(shared() / "data" / name / file).pivot_table(*columns)
-        y = y[y.index.isin(g.samples)]
-        held = (np.random.default_rng(1).random(y.shape) < 0.05) & y.notna()
-        seconds, model = cpu_timed(lambda g=g, seen=y.mask(held): MultiTrait().fit(g, seen))  # noqa: B008
-        deviations = (y - y.mean()) / y.std()
-        line_means = pd.DataFrame(dict.fromkeys(y, deviations.mask(held).mean(axis=1).fillna(0)))
-        scores = {
-            label: deviations.where(held).stack().corr(values.stack())
-            for label, values in {"r": (model.completed_ - y.mean()) / y.std(), "line_mean_r": line_means}.items()
-        }
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-        size = f"{len(y):,} x {y.shape[1]}"
-        rows.append({"data": name, "size": size, "order": model.order_, "seconds": seconds, "peak_gb": peak, **scores})
-    show(rows)
-
-
 if __name__ == "__main__":
     os.environ["GPTOOLS_CORES"] = "1"
-    for part in (gemma, sparse, simulated, large):
+    for part in (gemma, sparse, simulated):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             print(f"\n{part.__doc__}", flush=True)
             part()
