@@ -12,9 +12,10 @@ from studies import command, table, write_study
 
 from gptools import Genotypes, InputError, Predictor, design_panel, impute, io, models, simulate, validation
 from gptools.genotypes.alleles import mirror
-from gptools.genotypes.cohorts import low_density_cohorts
+from gptools.genotypes.cohorts import gaps_mark_families, low_density_cohorts
 from gptools.genotypes.imputed import is_imputed, observed
 from gptools.models.storage import load_model
+from gptools.study.inputs.imputed import reason_for_mean
 
 PANEL = slice(None, None, 12)
 
@@ -67,6 +68,26 @@ def test_a_panel_of_every_kth_marker_is_seen_as_one(every):
     (cohort,) = low_density_cohorts(Genotypes.from_numpy(calls))
     assert cohort.samples.tolist() == list(range(14, 20))
     assert cohort.markers.tolist() == list(range(0, 9000, every))
+
+
+def test_markers_that_a_family_lacks_for_not_segregating_keep_the_mean():
+    simulated = simulate.population(n_samples=300, n_markers=600, n_families=6)
+    g, family = simulated.genotypes, simulated.family.to_numpy()
+    x = pd.DataFrame(g.to_numpy())
+    fixed = (x.groupby(family).transform("var") == 0).to_numpy()
+    nested = changed(g, x.mask(fixed))
+
+    def reason(lines, fill):
+        qc = SimpleNamespace(fill=fill, imputes=True)
+        return reason_for_mean(SimpleNamespace(lines=lines, parameters=SimpleNamespace(qc=qc)))
+
+    assert "do not segregate" in reason(nested, "auto")
+    assert reason(nested, "impute") is None
+    # The same gaps as batches' failures, in these families and in one alone
+    assert not gaps_mark_families(changed(g, x.mask(fixed[:, ::-1])))
+    cross = nested[family == family[0], ~fixed[0]]
+    halves = np.arange(len(cross))[:, None] % 2 == np.arange(len(cross.markers)) % 3
+    assert not gaps_mark_families(changed(cross, np.where(halves, np.nan, cross.to_numpy())))
 
 
 def test_what_cannot_be_imputed_well_is_still_refused(case):

@@ -11,7 +11,7 @@ import pandas as pd
 
 from gptools.genotypes.matrix import Genotypes
 
-SCREENING_MARKERS = 2048
+SCREENING_MARKERS, SCREENING_SAMPLES = 2048, 1000
 FEWEST_SAMPLES = 3
 SAME_PANEL = 0.6  # The Jaccard index of two samples' called markers. Random halves of the markers give 1/3.
 MOST_SEEDS = 12
@@ -38,7 +38,10 @@ def low_density_cohorts(g: Genotypes) -> list[Cohort]:
     list of Cohort
         The largest first; empty for one platform. A sample that is in none has the full set of markers, or has failed.
     """
-    waiting = np.flatnonzero(roughly_missing(g) > 0.5)
+    missing = roughly_missing(g)
+    waiting = np.flatnonzero(missing > 0.5)
+    if len(waiting) >= FEWEST_SAMPLES and gaps_mark_families(g):  # A family of similar parents is no panel.
+        waiting = np.flatnonzero(missing > 0.8)
     if len(waiting) < FEWEST_SAMPLES:
         return []
     n_called = np.zeros(len(g), int)
@@ -69,14 +72,36 @@ def cohort_labels(g: Genotypes, cohorts: list[Cohort]) -> pd.Series:
     return labels
 
 
-def roughly_missing(g: Genotypes) -> np.ndarray:
-    """Each sample's share of missing calls, at up to 2,048 markers.
+def gaps_mark_families(g: Genotypes) -> bool:
+    """Whether each family lacks the markers that do not segregate in it, as in many nested association panels.
 
-    They are drawn the same way each time. A stride could fall on a panel of every k-th marker, and find no gap.
+    Then several groups of samples each share their gaps, and all markers segregate alike wherever they are called.
     """
+    samples = np.sort(np.random.default_rng(0).permutation(len(g))[:SCREENING_SAMPLES])
+    calls = _screened(g[samples])
+    gaps = ~(calls >= 0)
+    if np.median(gaps.mean(axis=0)) < 0.05:
+        return False
+    common = gaps.T.astype(np.float32) @ gaps
+    own = common.diagonal()
+    group_size = np.median((common > SAME_PANEL * (own + own[:, None] - common)).sum(axis=1))
+    counts = (~gaps).sum(axis=1)
+    frequencies = np.where(gaps, 0, calls).sum(axis=1)[counts > 0] / counts[counts > 0] / g.ploidy
+    if not len(frequencies) or not FEWEST_SAMPLES <= group_size < 0.3 * len(samples):
+        return False
+    low, high = np.quantile(np.minimum(frequencies, 1 - frequencies), [0.1, 0.9])
+    return bool(low > 0.15 and high - low < 0.15)
+
+
+def roughly_missing(g: Genotypes) -> np.ndarray:
+    """Each sample's share of missing calls, at up to 2,048 markers."""
+    return 1 - (_screened(g) >= 0).mean(axis=0)
+
+
+def _screened(g: Genotypes) -> np.ndarray:
+    """The calls at markers drawn the same way each time. A stride could fall on a panel, and find no gap."""
     total = len(g.markers)
-    rows = np.random.default_rng(0).choice(total, min(total, SCREENING_MARKERS), replace=False)
-    return 1 - (g.calls(np.sort(rows)) >= 0).mean(axis=0)
+    return g.calls(np.sort(np.random.default_rng(0).choice(total, min(total, SCREENING_MARKERS), replace=False)))
 
 
 def calls_by_sample(g: Genotypes) -> np.ndarray:

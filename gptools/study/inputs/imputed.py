@@ -17,7 +17,7 @@ from gptools._util.errors import InputError
 from gptools._util.files import digest, read_record, write_record
 from gptools.genotypes import Genotypes
 from gptools.genotypes.calls import DiskCalls
-from gptools.genotypes.cohorts import low_density_cohorts, roughly_missing
+from gptools.genotypes.cohorts import gaps_mark_families, low_density_cohorts, roughly_missing
 from gptools.genotypes.imputed import ImputedCalls, compacted, is_imputed, recovered_shares
 from gptools.imputation import Masking
 from gptools.study.inputs.study import Study
@@ -38,14 +38,21 @@ def reason_for_mean(study: Study) -> str | None:
     if not study.parameters.qc.imputes:
         return f"Missing calls get the {fill.replace('_', ' ')} call of the training samples, as `qc.fill` asks."
     missing = roughly_missing(g).mean()
-    if fill == "auto" and missing < FEW_MISSING and not low_density_cohorts(g):
-        if not missing:
-            return "Next to no call is missing."
-        if is_large(g):
-            return (
-                f"Only {missing:.1%} of the calls are missing, and they get mean imputation: at this size a better "
-                "one takes long and changes little. `qc.fill: impute` asks for it."
-            )
+    if fill == "impute" or low_density_cohorts(g):
+        return None
+    if not missing:
+        return "Next to no call is missing."
+    if missing < FEW_MISSING and is_large(g):
+        return (
+            f"Only {missing:.1%} of the calls are missing, and they get mean imputation: at this size a better "
+            "one takes long and changes little. `qc.fill: impute` asks for it."
+        )
+    if gaps_mark_families(g):
+        return (
+            "Each family seems to lack the markers that do not segregate in it. Those calls get mean imputation, "
+            "since linked markers would make them segregate. They still tell a model the family, so judge models "
+            "within families. `qc.fill: impute` imputes them all the same."
+        )
     return None
 
 
