@@ -1,6 +1,6 @@
 """Imputation: accuracy and CPU time beside Beagle, other data, planted faults, and growth.
 
-Name parts to run only those. All run on one thread. Debian's `beagle`, with its defaults, takes ten minutes or more.
+Name parts to run only those. All run on one thread. Debian's `beagle`, with its defaults, takes a quarter of an hour.
 """
 
 import gzip

@@ -10,14 +10,13 @@ import numpy as np
 import pandas as pd
 import simulated
 import whole_studies
-from harness import ONE_THREAD, cpu_timed, gptools_command, shared, show, write_study
+from harness import ONE_THREAD, gptools_command, shared, show, write_study
 from real_traits import prepared, read
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import RidgeCV
 
 import gptools
-from gptools import Genotypes, simulate, split, validation
-from gptools.genotypes.imputed import with_imputed
+from gptools import Genotypes, split, validation
 
 TRAITS = ["Obesity.BMI", "Obesity.BodyLength", "Obesity.EndNormalBW", "Biochem.HDL", "Biochem.ALP"]
 PANEL_SIZE, TOP = 384, 0.1
@@ -154,29 +153,9 @@ def rice() -> None:
     show(rows)
 
 
-def storage(n: int = 1110, m: int = 50_000) -> None:
-    """The bytes, and the CPU time of a GBLUP fit and its predictions, with each way of holding missing calls."""
-    whole = simulate.population(n_samples=n, n_markers=m).genotypes
-    y, rng, rows = simulate.trait(whole).phenotype, np.random.default_rng(0), []
-    cohort = (np.arange(m)[:, None] % 100 > 0) & (np.arange(n) % 3 == 0)
-    for name, hidden in ("2% scattered", rng.random((m, n), np.float32) < 0.02), ("a third at 1%", cohort):
-        g = without(whole, hidden)
-        dosages = whole.dosages() + np.float32(0.1) * hidden * (1 - whole.dosages())
-        compact = with_imputed(g, [(np.arange(m), dosages)], np.ones(n))
-        kinds = {
-            "mean": (g, 0.25),
-            "a byte a gap": (compact, 0.25 + np.prod(compact.source.pages.shape) / n / m),
-            "float32": (Genotypes(dosages, g.samples, g.markers), 4),
-        }
-        for kind, (held, size) in kinds.items():
-            seconds = cpu_timed(lambda held=held: gptools.models.GBLUP().fit(held, y).predict(held.filled()), repeats=2)
-            rows.append({"missing": name, "held as": kind, "bytes_a_call": size, "cpu_seconds": seconds[0]})
-    show(rows)
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["mice", "soynam", "rice", "storage", "wide"])
+    parser.add_argument("part", choices=["mice", "soynam", "rice", "wide"])
     parser.add_argument("--draws", type=int, default=2, help="for mice")
     parser.add_argument("--lines", type=int, help="for soynam, all by default; for wide, 150")
     parser.add_argument("--markers", type=int, default=500_000, help="for wide")
@@ -185,7 +164,6 @@ if __name__ == "__main__":
         "mice": lambda: mice(arguments.draws),
         "soynam": lambda: soynam(arguments.lines),
         "rice": rice,
-        "storage": storage,
         "wide": lambda: wide(arguments.lines or 150, arguments.markers),
     }
     parts[arguments.part]()

@@ -25,6 +25,8 @@ METHOD_SCRIPTS = (
     "xgboost_search.py",
     "panels.py speed",
     "imputation.py",
+    "low_density.py rice",
+    "low_density.py wide",
     "single_step.py",
     "families.py",
 )
