@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -86,6 +87,7 @@ def test_outliers_do_not_make_a_locus_of_a_rare_allele(lines, monkeypatch):
 def test_held_out_errors_match_running_the_chain_without_each_group(lines, trait, n_groups, agreement):
     groups = np.arange(200) * n_groups // 200
     training = Training.of(lines.genotypes[::2], trait.phenotype.to_numpy()[::2], groups=groups)
+    training = replace(training, fits_families=False)  # The errors are those of the model without them.
     covariance, refitted = additive_covariance(training), np.empty(200)
     errors = solve(training, training.y, covariance, bayes.large_effects(training, covariance, seed=1)).errors
     for group in range(n_groups):
