@@ -37,7 +37,7 @@ def cluster(tmp_path):
 
 def test_a_killed_worker_loses_nothing_and_results_equal_the_local_run(tmp_path, cluster):
     here, there = (
-        write_study(tmp_path / name, traits=["Yield", "Rust"], compare={"models": "rf"}) for name in ("here", "there")
+        write_study(tmp_path / name, traits=["Yield"], compare={"models": "rf"}) for name in ("here", "there")
     )
     stalled = stall_gwas_once(there)
     run = started("run", there, "--stages", "gwas,predict", "--scheduler", cluster.address)

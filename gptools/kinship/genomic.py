@@ -1,6 +1,6 @@
 """VanRaden's kinship, shared between folds, and its principal components."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -40,8 +40,13 @@ class Pool:
     n_cores: int = field(default_factory=cores)
     """Those of its maker. The first fold to ask for the kinship makes it, while the others wait."""
 
+    known: Callable[[], np.ndarray] | None = None
+    """Gives the kinship, where it was made before."""
+
     @cached
     def kinship(self) -> np.ndarray:
+        if self.known:
+            return self.known()
         with using_cores(self.n_cores):
             matrix = centred_products(self.genotypes)
         matrix /= self.scale
@@ -75,7 +80,9 @@ class Pool:
         return cross, (self.kinship[rows, rows] - 2 * shift[rows]) * ratio
 
 
-def pooled(g: Genotypes, samples: Iterable[str] | None = None) -> Genotypes:
+def pooled(
+    g: Genotypes, samples: Iterable[str] | None = None, *, known: Callable[[], np.ndarray] | None = None
+) -> Genotypes:
     """Let subsets of the samples, such as folds, share the work of one kinship.
 
     Parameters
@@ -84,6 +91,8 @@ def pooled(g: Genotypes, samples: Iterable[str] | None = None) -> Genotypes:
         Missing calls get mean imputation, unless they are imputed already.
     samples
         The samples that the subsets are taken from; by default all.
+    known
+        Gives the kinship of those samples, in their order, if it need not be made again.
 
     Returns
     -------
@@ -92,7 +101,7 @@ def pooled(g: Genotypes, samples: Iterable[str] | None = None) -> Genotypes:
     """
     g = g.filled()
     members = g if samples is None else g.select(samples=samples)
-    return g if g.pool and g.pool.contains(members) else g.replace(pool=Pool(members.replace(pool=None)))
+    return g if g.pool and g.pool.contains(members) else g.replace(pool=Pool(members.replace(pool=None), known=known))
 
 
 def kinship(g: Genotypes) -> np.ndarray:

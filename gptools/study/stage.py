@@ -17,6 +17,7 @@ from gptools._util.files import set_aside
 from gptools._util.numbers import number
 from gptools.genotypes import Genotypes
 from gptools.genotypes.imputed import ImputedCalls, observed
+from gptools.kinship import kinship
 from gptools.metrics import score
 from gptools.models.base import GenomicModel
 from gptools.prediction import Predictor
@@ -25,7 +26,7 @@ from gptools.study.config.stages import STAGES, StageSpec, with_needs
 from gptools.study.inputs import imputed
 from gptools.study.inputs.study import Study
 from gptools.study.output import results
-from gptools.study.output.earlier import EarlierResults
+from gptools.study.output.earlier import KINSHIP, EarlierResults
 from gptools.study.output.exploration import Exploration, beside_baseline, start_exploring
 from gptools.study.output.findings import Findings
 from gptools.study.output.pages import NOT_IN_REPORT
@@ -102,6 +103,8 @@ class Stage:
         )
         self.keep("split.tsv", data.samples)
         self.keep("covariates", data.covariates)
+        if len(data.genotypes.markers) >= 32 * len(data.samples):  # It then takes less room than their calls.
+            self.keep(KINSHIP, kinship(data.genotypes.select(samples=data.samples.index)))
         if data.ungenotyped:
             self.keep("ungenotyped_lines.tsv", data.ungenotyped.samples)
             self.keep("ungenotyped_covariates", data.ungenotyped.covariates)
@@ -116,7 +119,7 @@ class Stage:
         name
             A table is also a file for the user if its name has a suffix, as "loci.tsv" does.
         value
-            A table, a text, or an object with a method `save(path)`.
+            A table, a text, an array (named .npy), or an object with a method `save(path)`.
         """
         self.outputs[name] = value
 

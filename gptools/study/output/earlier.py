@@ -3,17 +3,21 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from gptools._util.errors import InputError
 from gptools.genotypes import Genotypes
 from gptools.io import open_genotypes
+from gptools.kinship import pooled
 from gptools.prediction import Predictor
 from gptools.study.inputs import imputed
 from gptools.study.inputs.study import Study
 from gptools.study.output.findings import Verdict
 from gptools.study.output.results import Result, latest_verdict
 from gptools.validation import Dataset, Ungenotyped
+
+KINSHIP = ".kinship.npy"
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +67,9 @@ class EarlierResults:
         markers = markers[markers["kept_after_thinning"]] if thinned else markers
         genotypes = self.study.samples_of(self.lines())
         genotypes = genotypes.take(markers=markers["row"].to_numpy()).filled(markers["fill"])
-        tables = self.table("split"), self.table("covariates")
+        tables, saved = (self.table("split"), self.table("covariates")), self.by_stage["preprocess"].folder / KINSHIP
+        if saved.exists() and markers["kept_after_thinning"].all():
+            genotypes = pooled(genotypes, tables[0].index, known=lambda: np.load(saved))
         return Dataset(genotypes, *tables, self.study.parameters.groups_name, ungenotyped=self._ungenotyped())
 
     def _ungenotyped(self) -> Ungenotyped | None:

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+import numpy as np
 import pandas as pd
 from pydantic import TypeAdapter, ValidationError
 
@@ -26,7 +27,7 @@ class Saveable(Protocol):
     def save(self, path: Path, /) -> object: ...
 
 
-type Output = pd.DataFrame | str | Saveable
+type Output = pd.DataFrame | np.ndarray | str | Saveable
 type Basis = dict[str, str]
 """All that a result is made from: the text of each parameter, and the hash of each file and of the code."""
 
@@ -113,6 +114,8 @@ def write_result(
                 value.to_parquet(draft / TABLES / path.stem)
                 if path.suffix:
                     write_table(value, path)
+            elif isinstance(value, np.ndarray):
+                np.save(path, value)
             elif isinstance(value, str):
                 path.write_text(value, encoding="utf-8", newline="\n")
             else:
