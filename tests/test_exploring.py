@@ -15,6 +15,13 @@ from gptools.study import open_stage
 from gptools.study.output.findings import Findings
 
 
+@pytest.fixture(autouse=True)
+def own_display_options():
+    """`open_stage` sets how a notebook shows tables, which must not reach other tests."""
+    with pd.option_context("display.float_format", None, "display.max_colwidth", 50):
+        yield
+
+
 def explore(name, study, overrides=None):
     """A stand-in for a notebook, which keeps one table."""
     stage = open_stage(name, study, "Yield", overrides)

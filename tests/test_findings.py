@@ -8,6 +8,8 @@ import pytest
 from made_up import scores
 from numpy import nan
 
+from gptools import Predictor
+from gptools.models import GBLUP
 from gptools.study.output.findings import DO_NOT_SELECT, SELECT, WITH_CARE, Verdict, models
 from gptools.study.output.findings.decisions import of_predictions, reliability_doubts
 from gptools.study.output.findings.phrases import against_gblup, scores_of
@@ -105,7 +107,7 @@ def test_selection_and_the_comparison_give_one_figure_for_families(monkeypatch):
 
 
 def predicted(new, verdict, parents=None, **about):
-    return of_predictions(new, parents, SimpleNamespace(about={"name": "GBLUP", **about}), verdict, None)
+    return of_predictions(new, parents, Predictor(GBLUP(), {"name": "GBLUP", **about}), verdict, None)
 
 
 def test_best_lines_are_named_in_plain_numbers_and_only_with_skill():
@@ -137,5 +139,6 @@ def test_new_lines_below_the_average_are_not_passed_off_as_good():
 def test_reliabilities_far_above_the_measured_score_are_doubted(r, doubted):
     keys = {"model": "GBLUP", "marker_set": "all", "split": "all", "metric": "r"}
     metrics = pd.DataFrame([keys | {"value": r, "high": r + 0.04}])
-    predictor = SimpleNamespace(genetic_sd=1.0, additive=SimpleNamespace(residual_variance_=1.0))
+    additive = SimpleNamespace(residual_variance_=1.0)
+    predictor = SimpleNamespace(genetic_sd=1.0, additive=additive, model=additive, single_step=None)
     assert bool(reliability_doubts(pd.DataFrame({"reliability": [0.88]}), predictor, metrics)) == doubted

@@ -117,7 +117,13 @@ def test_every_suggested_override_runs(tmp_path):
     overrides = {}
     for path in (ROOT / "notebooks").glob("*.ipynb"):
         overrides |= ast.literal_eval(re.search(r"overrides = \{\}  # such as (.*)", code_cells(path.name)[0])[1])
-    study = write_study(tmp_path, traits=["Yield"], folds=2, qc={"keep_one_in": 8}, **overrides)
+    lines, rng = demo_phenotypes(), np.random.default_rng(0)
+    plots = pd.concat(
+        lines.assign(site=site, Yield=lines["Yield"] + rng.normal(size=300), Height=rng.normal(90, 5, 300))
+        for site in ("Hill", "Valley")
+    )
+    settings = {"traits": ["Yield"], "environment": "site", "folds": 2, "qc": {"keep_one_in": 8}}
+    study = write_study(tmp_path, plots, **settings, **overrides)
     shutil.copy(tmp_path / "demo.vcf.gz", tmp_path / overrides["predict.genotypes"])
     run(study, "")
     assert len(table(tmp_path / "out/Yield/panel.tsv")) == overrides["panel.size"]
@@ -130,7 +136,8 @@ def test_the_comparison_builds_the_packages_named_models(model_settings, setting
     names = {
         "classes": classes,
         "paper": model_settings == "paper",
-        "data": SimpleNamespace(y=pd.Series(["a", "b"])),
+        "data": SimpleNamespace(y=pd.Series(["a", "b"]), secondary=None),
+        "stage": SimpleNamespace(study=SimpleNamespace(pedigree=None)),
         "parameters": SimpleNamespace(max_markers=77, seed=1),
         "settings": SimpleNamespace(models=["xgboost", "cnn", "dnn"], search_iterations=2, search_folds=2),
     }

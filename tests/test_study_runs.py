@@ -58,9 +58,9 @@ def test_a_failing_trait_names_its_cause_and_stops_no_other(run):
 def test_every_promised_file_is_there(run):
     names = ["split", "gwas", "selected_markers", "panel", "predictions", "regions", "metrics", "held_out"]
     assert all((run.trait / f"{name}.tsv").is_file() for name in names)
-    assert sorted(path.name for path in (run.trait / "notebooks").iterdir()) == [
+    assert sorted(path.name for path in (run.trait / "notebooks").iterdir()) == sorted(
         spec.notebook for spec in STAGES.values() if spec.name not in ("environments", "hybrids")
-    ]
+    )
     columns = "stage model marker_set n_markers split score_kind n metric value low high"
     assert " ".join(table(run.trait / "metrics.tsv").columns) == columns
     assert not (run.classes / "selected_markers.tsv").exists()

@@ -73,8 +73,8 @@ def of_predictions(
     new: pd.DataFrame, parents: pd.DataFrame | None, predictor: Predictor, verdict: Verdict | None, audit: str | None
 ) -> Findings:
     """`new` and `parents` are in order, best first. `audit` describes a further file, if one was scored."""
-    scored, doubts, figures = new.dropna(subset="prediction"), [], {}
-    model, wanted = predictor.about["name"], predictor.about.get("wanted_class")
+    scored, doubts, figures = new.dropna(subset="prediction"), list[str](), {}
+    model = predictor.about["name"]
     lines = f"{counted(len(scored), 'line')} without a phenotype"
     if scored.empty:
         answer = ["No genotyped line awaits a prediction; the saved model can score other files."]
@@ -93,17 +93,9 @@ def of_predictions(
     elif "rank" not in scored:
         answer.append("To rank the lines, name the class that you want in the study's `wanted_class`.")
     else:
-        if len(best := scored.head(3)):
-            end = "lowest" if predictor.about.get("lower_is_better") else "highest"
-            end, column = (f'likeliest to be "{wanted}"', f"probability_{wanted}") if wanted else (end, "prediction")
-            leaders = ", ".join(f"{name} ({number(value)})" for name, value in best[["sample", column]].to_numpy())
-            answer.insert(1, f"The {end}: {leaders}.")
-            figures["Best new lines"] = sourced(", ".join(best["sample"]), f"{model}, the {end} of {len(scored):,}")
-            if wanted and not (scored["prediction"] == wanted).any():
-                doubts.append(f'No new line is predicted to be "{wanted}", not even the first in rank.')
-            sign = -1 if predictor.about.get("lower_is_better") else 1
-            if "breeding_value" in scored and (sign * scored["breeding_value"]).max() < 0:
-                doubts.append("No new line has a better breeding value than the average training line.")
+        if len(scored):
+            leaders, figures["Best new lines"], doubts = _best_new_lines(scored, predictor)
+            answer.insert(1, leaders)
         if parents is not None:
             names = ", ".join(parents["sample"].head(3))
             answer.append(f"As parents, {names} have the best breeding values of all lines.")
@@ -123,6 +115,20 @@ def of_predictions(
     if len(scored) < len(new):
         doubts.append(f"{counted(len(new) - len(scored), 'new line')} had too few calls to be predicted.")
     return Findings([*answer, *filter(None, [audit])], doubts, figures)
+
+
+def _best_new_lines(scored: pd.DataFrame, predictor: Predictor) -> tuple[str, str, list[str]]:
+    """A sentence, a figure for the first screen, and doubts on whether even the best are good."""
+    best, wanted, doubts = scored.head(3), predictor.about.get("wanted_class"), []
+    sign, end = (-1, "lowest") if predictor.about.get("lower_is_better") else (1, "highest")
+    end, column = (f'likeliest to be "{wanted}"', f"probability_{wanted}") if wanted else (end, "prediction")
+    if wanted and not (scored["prediction"] == wanted).any():
+        doubts.append(f'No new line is predicted to be "{wanted}", not even the first in rank.')
+    if "breeding_value" in scored and (sign * scored["breeding_value"]).max() < 0:
+        doubts.append("No new line has a better breeding value than the average training line.")
+    leaders = ", ".join(f"{name} ({number(value)})" for name, value in best[["sample", column]].to_numpy())
+    figure = sourced(", ".join(best["sample"]), f"{predictor.about['name']}, the {end} of {len(scored):,}")
+    return f"The {end}: {leaders}.", figure, doubts
 
 
 def reliability_doubts(new: pd.DataFrame, predictor: Predictor, metrics: pd.DataFrame) -> list[str]:
