@@ -76,6 +76,8 @@ def impute_with_accuracy(g: Genotypes, reference: Genotypes | None = None) -> Im
     -------
     Imputation
     """
+    if not isinstance(g, Genotypes) or not isinstance(reference, Genotypes | None):
+        raise InputError("Imputation takes `Genotypes`. Make them from an array with `Genotypes.from_numpy`.")
     if reference is not None:
         g = in_terms_of(g, reference)
     n_calls, n_markers = calls_by_sample(g), len(g.markers)
