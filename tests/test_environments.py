@@ -168,7 +168,9 @@ def test_the_stage_is_skipped_without_two_usable_environments(tmp_path):
 
 def test_a_study_shows_what_its_headline_hides(tmp_path):
     settings = {"target_columns": "water", "factors": 1, "rounds": 1}
-    study = write_study(tmp_path, awkward_plots(), environment="site", groups=None, folds=2, environments=settings)
+    # A saved model imputes each line alone and a study all together, so only means give them the same dosages.
+    others = {"environment": "site", "groups": None, "folds": 2, "qc": {"fill": "mean"}}
+    study = write_study(tmp_path, awkward_plots(), environments=settings, **others)
     result = command("run", study, "--trait", "Yield", "--stages", "environments")
     assert result.exit_code == 0, result.output
     folder = tmp_path / "out/Yield"
@@ -183,6 +185,7 @@ def test_a_study_shows_what_its_headline_hides(tmp_path):
     assert_allclose(predicted["wet (water)"], predicted[["wet 1", "wet 2", "wet 3"]].mean(axis=1), rtol=1e-6)
     expected = table(folder / "environment_expected.tsv").set_index("sample")
     assert list(expected) == list(predicted) and expected["wet 3"].corr(demo_phenotypes()["Yield"]) > 0.99
-    saved = folder / "target_models/dry (water)"
-    again = gptools.Predictor.load(saved).predict(gptools.read_genotypes(ROOT / "data/demo.vcf.gz")).table
+    saved = gptools.Predictor.load(folder / "target_models/dry (water)")
+    assert len(saved.model.training_genotypes()) == 300  # From which new lines can be imputed
+    again = saved.predict(gptools.read_genotypes(ROOT / "data/demo.vcf.gz")).table
     assert_allclose(again.set_index("sample")["prediction"][predicted.index], predicted["dry"], rtol=1e-5)
