@@ -8,4 +8,5 @@ environment: [year, site]
 blocks: block
 wanted_class: {Rust: resistant, Seed colour: amber}
 environments: {target_columns: water}
+crosses: {cm_per_mb: 5}
 output: ../outputs/demo

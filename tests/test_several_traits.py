@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.linalg import block_diag
+from studies import ROOT
 
 import gptools
 from gptools import InputError
@@ -212,3 +213,12 @@ def test_wheats_covariances_equal_gemmas(shared):
     model = MultiTrait().fit(gptools.read_genotypes(shared / "data/wheat/genotypes.csv"), y)
     assert_allclose(model.genetic_covariance_, reference.loc["genetic"], atol=0.01)
     assert_allclose(model.residual_covariance_, reference.loc["residual"], atol=0.01)
+
+
+def test_two_clusters_of_environments_are_found_where_one_factor_gains_nothing():
+    """In the simulated demo, the two dry trials have the same genetic values, and so have the two irrigated ones."""
+    g, plots = gptools.read_genotypes(ROOT / "data/season_array.vcf.gz"), pd.read_csv(ROOT / "data/season_plots.csv")
+    table = plots.pivot_table("Yield", "sample", plots["water"] + plots["year"].astype("str"))
+    correlation = MultiTrait().fit(g, table[table.index.isin(g.samples)]).genetic_correlation_
+    assert min(correlation.loc["dry2025", "dry2026"], correlation.loc["irrigated2025", "irrigated2026"]) > 0.9
+    assert correlation.loc["dry2025", "irrigated2026"] < 0.8

@@ -9,8 +9,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gptools._numerics.dosages import PAGE, gather_imputed, scatter_imputed
+from gptools._util.cached import cached
 from gptools.genotypes.calls import spool
 from gptools.genotypes.matrix import Calls, Genotypes
+
+MOST_KEPT = 20_000_000  # So few dosages stay in memory, since every fold reads them again.
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +32,13 @@ class ImputedCalls:
         return self.observed.shape
 
     def __getitem__(self, rows: np.ndarray, /) -> np.ndarray:
+        return self._whole[rows] if self.shape[0] * self.shape[1] <= MOST_KEPT else self._decoded(rows)
+
+    @cached
+    def _whole(self) -> np.ndarray:
+        return self._decoded(np.arange(self.shape[0]))
+
+    def _decoded(self, rows: np.ndarray) -> np.ndarray:
         first, count = self.spans[rows].T.astype(np.int64, order="C")
         starts = np.cumsum(count) - count
         pages = self.pages[np.arange(count.sum()) + np.repeat(first - starts, count)]

@@ -71,7 +71,7 @@ def genetic_correlations(correlation: pd.DataFrame) -> list[Axes]:
             row_linkage=tree,
             col_linkage=tree,
             figsize=(side, side),
-            dendrogram_ratio=0.7 / side,
+            dendrogram_ratio=(0.5 / side, 0.85 / side),
             cmap="RdBu",
             vmin=-1,
             vmax=1,
@@ -89,7 +89,7 @@ def genetic_correlations(correlation: pd.DataFrame) -> list[Axes]:
     grid.ax_heatmap.tick_params(axis="x", labelrotation=90)
     margin = (0.2 + 0.09 * max(map(len, names))) / side
     grid.gs.update(left=0.01, right=1 - margin, bottom=margin, top=1 - 0.1 / side)
-    grid.ax_cbar.set_position((0.5 - 1 / side, 1 - 0.42 / side, 2 / side, 0.12 / side))
+    grid.ax_cbar.set_position((0.5 - 1 / side, 1 - 0.36 / side, 2 / side, 0.12 / side))
     return [grid.ax_heatmap]
 
 

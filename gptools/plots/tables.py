@@ -71,7 +71,8 @@ def papers_table(metrics: pd.DataFrame) -> pd.DataFrame:
 def first_rows(table: pd.DataFrame, name: str, count: int = 10) -> pd.DataFrame:
     """The top of a table, labelled by its column `name`, without the columns that are empty."""
     top = table.head(count).set_index(name).rename_axis(None)
-    return top.loc[:, (top.astype("str").fillna("") != "").any()]
+    top = top.loc[:, (top.astype("str").fillna("") != "").any()]
+    return top.fillna(dict.fromkeys(top.select_dtypes("str"), ""))
 
 
 def exclusions(verdicts: Mapping[str, pd.Series]) -> pd.DataFrame:

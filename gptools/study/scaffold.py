@@ -27,6 +27,7 @@ DEMO_SETTINGS = {
     "blocks": "block",
     "wanted_class": {"Rust": "resistant", "Seed colour": "amber"},
     "environments.target_columns": "water",
+    "crosses.cm_per_mb": 5,
 }
 
 

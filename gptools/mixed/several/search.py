@@ -30,7 +30,8 @@ def search_structures(likelihood: Likelihood, phenotypic: np.ndarray) -> list[Es
 
     for rung in range(1, len(orders)):
         fit((rung, rung), fits[rung - 1, rung - 1])
-        if orders[rung] != "common" and best() != (rung, rung):  # Only some columns may be correlated.
+        # One factor is no guide to two: it cannot describe two clusters of columns, such as dry and wet sites.
+        if orders[rung] not in ("common", 1) and best() != (rung, rung):
             break
     centre = None
     while centre != best():
