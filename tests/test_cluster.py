@@ -17,6 +17,7 @@ from gptools.study.run.machines import machines
 from gptools.study.run.memory import Workload
 
 pytest.importorskip("distributed")
+dask = pytest.importorskip("dask")
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="The faults are POSIX signals.")
 
 
@@ -67,7 +68,7 @@ def test_a_finished_notebook_is_not_run_again_when_dask_repeats_its_task(tmp_pat
     assert (folder / "added by the run").exists()
 
 
-@pytest.mark.parametrize("victim", ["run", "scheduler"])
+@pytest.mark.parametrize("victim", ["run", "scheduler", "claim"])
 def test_workers_end_their_kernels_when_the_run_is_over(finished, cluster, victim):
     study = write_study(finished.parent, traits=["Yield"], cluster={"scheduler": cluster.address})
     stalled = stall_gwas_once(study)
@@ -75,9 +76,13 @@ def test_workers_end_their_kernels_when_the_run_is_over(finished, cluster, victi
         "run", study, "--stages", "gwas", env=os.environ | {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "5s"}
     )
     family = stalled()
-    (run if victim == "run" else cluster.scheduler).kill()
+    if victim == "claim":  # As when this worker is cut off, and another is given its notebook.
+        next(study.parent.rglob("02_gwas.claim")).write_text("another worker's")
+    else:
+        (run if victim == "run" else cluster.scheduler).kill()
     output = run.communicate(timeout=120)[0]
-    assert victim == "run" or (run.returncode, "FAILED in gwas. The cluster" in output) == (1, True), output
+    cause = "The cluster" if victim == "scheduler" else "The kernel died"
+    assert victim == "run" or (run.returncode, f"FAILED in gwas. {cause}" in output) == (1, True), output
     assert all_ended(family)
 
 
@@ -125,9 +130,19 @@ def test_no_path_breaks_out_of_the_slurm_script(tmp_path, monkeypatch, folder, h
     assert "cannot" in result.output
 
 
+def test_required_encryption_is_named(tmp_path):
+    with dask.config.set({"distributed.comm.require-encryption": True}):
+        output = command("run", write_study(tmp_path, cluster={"scheduler": "tcp://127.0.0.1:1"})).output
+    assert "must start with tls://" in output
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
-    [({"scheduler": "tcp://127.0.0.1:1", "slurm_jobs": 2}, "not both"), ({"queue": "a\nrm x"}, "cluster.queue")],
+    [
+        ({"scheduler": "tcp://127.0.0.1:1", "slurm_jobs": 2}, "not both"),
+        ({"queue": "a\nrm x"}, "cluster.queue"),
+        ({"scheduler": "tls://127.0.0.1:1"}, "needs certificates"),
+    ],
 )
 def test_faulty_settings_are_named(tmp_path, settings, message):
     assert message in command("run", write_study(tmp_path, cluster=settings)).output

@@ -1,15 +1,19 @@
 """The kernels behind the kinship and REML, against plain NumPy."""
 
+import threading
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
+from studies import until
 
 import gptools
 from gptools import Genotypes, genotypes, io
 from gptools._numerics import factors
+from gptools._util import parallel
 from gptools._util.parallel import CORES_VARIABLE
 from gptools.genotypes.calls import PackedCalls, pack
 from gptools.kinship import kinship, kinship_with, pooled, products
@@ -107,3 +111,16 @@ def test_cross_validation_predicts_as_fits_to_each_fold_do(lines):
     assert found["fold"].groupby(lines.family).nunique().max() == 1
     by_estimator = gptools.cross_validate(lines.g, lines.y, gptools.models.RRBLUP(), groups=lines.family, folds=4)
     assert_allclose(by_estimator["predicted"], expected, atol=1e-5)
+
+
+def test_a_slow_item_holds_back_no_others_and_gets_their_cores():
+    others_done = threading.Semaphore(0)
+
+    def work(number):
+        if number:
+            return others_done.release()
+        assert all(others_done.acquire(timeout=30) for _ in range(19))
+        return until(lambda: parallel.cores() == 2, 30)
+
+    with parallel.using_cores(2):
+        assert list(parallel.parallel_map(work, range(20), uneven=True)) == [True] + [None] * 19
