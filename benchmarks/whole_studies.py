@@ -48,7 +48,7 @@ def tall(folder: Path) -> None:
 
 
 def rice(folder: Path) -> None:
-    """A standard study of rice height, all eight notebooks, against one fold of selection on rrBLUP."""
+    """A standard study of rice height, the first eight notebooks, against one fold of selection on rrBLUP."""
     if "GPTOOLS_SHARED" not in os.environ:
         return
     import selection
@@ -58,7 +58,7 @@ def rice(folder: Path) -> None:
         study = write_study(
             Path(scratch), data / "rice", phenotypes=str(data / "phenotypes.txt"), traits=["Plant height"]
         )
-        usage = gptools_command("run", study)
+        usage = gptools_command("run", study, "--stages", "regions,panel,predict,formulas")
     print(usage.output, flush=True)
     fold = selection.compare("rice", *rice_height())
     show(

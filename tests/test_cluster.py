@@ -51,7 +51,7 @@ def test_a_killed_worker_loses_nothing_and_results_equal_the_local_run(tmp_path,
 
     assert command("run", here, "--stages", "gwas,predict").exit_code == 0
     assert tables(there.parent / "out") == tables(here.parent / "out")
-    assert len(tables(here.parent / "out")) > 12
+    assert {f"Yield/{name}.tsv" for name in ("gwas", "held_out", "predictions")} < tables(here.parent / "out").keys()
     assert cluster.address not in (there.parent / "out/Yield/report.html").read_text(encoding="utf-8")
     assert "done in" not in command("run", there, "--stages", "gwas,predict").output
 

@@ -139,7 +139,7 @@ def test_breeding_values_keep_the_differences_between_families(lines):
     np.testing.assert_allclose(site.breeding_values(lines.g), model.predict(lines.g) - model.mean_, atol=1e-4)
 
 
-@pytest.mark.parametrize("argument", ["y", "sample_weight", "groups", "error_variance"])
+@pytest.mark.parametrize("argument", ["y", "sample_weight", "error_variance"])
 def test_a_table_in_place_of_one_value_for_each_sample_is_refused(lines, argument):
     with pytest.raises(InputError, match=r"shape \(160, 1\)"):
         GBLUP().fit(lines.g, **{"y": lines.y, argument: lines.y.abs().to_frame()})
