@@ -1,4 +1,4 @@
-"""Time every feature, through each interface and beside the peers. The whole takes about two hours on two cores.
+"""Time every feature, through each interface and beside the peers. The whole takes some hours on two cores.
 
 A peer that is not installed is left out, and so are the parts on real data unless GPTOOLS_SHARED is set.
 """
