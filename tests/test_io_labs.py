@@ -12,7 +12,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from gptools import InputError, read_genotypes
 from gptools.genotypes import marker_table
-from gptools.genotypes.alleles import check_coding, harmonise
+from gptools.genotypes.alleles import harmonise
+from gptools.genotypes.coding import check_coding
 from gptools.io import write_genotypes
 from gptools.io.labs import long
 

@@ -10,7 +10,8 @@ from datasets import dataset
 
 from gptools import Genotypes, InputError, Predictor, io, models, simulate, validation
 from gptools.genotypes import marker_table
-from gptools.genotypes.alleles import check_coding, harmonise
+from gptools.genotypes.alleles import harmonise
+from gptools.genotypes.coding import check_coding
 from gptools.models.storage import KINDS
 
 COMPLEMENT = str.maketrans("ACGT", "TGCA")

@@ -12,6 +12,7 @@ from gptools._numerics.dosages import discordance
 from gptools._util.errors import InputError, examples
 from gptools.genotypes import alleles
 from gptools.genotypes.calls import ABSENT, as_fractional
+from gptools.genotypes.coding import check_coding
 from gptools.genotypes.markers import marker_places, plain_chromosomes, unique_match
 from gptools.genotypes.matrix import Genotypes
 
@@ -238,7 +239,7 @@ class _Addition:
 
     def _check_coding(self, harmonised: alleles.Harmonised, known: Genotypes) -> None:
         try:
-            alleles.check_coding(harmonised, known.means)
+            check_coding(harmonised, known.means)
         except InputError:
             unnamed = (harmonised.audit["action"] == alleles.UNCHECKED).any()
             cause = (

@@ -16,7 +16,8 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 from gptools._util.errors import InputError, examples
 from gptools._util.parallel import serial_blas
 from gptools.genotypes import Genotypes, marker_table, positions_in
-from gptools.genotypes.alleles import Harmonised, check_coding, check_coverage, harmonise
+from gptools.genotypes.alleles import Harmonised, check_coverage, harmonise
+from gptools.genotypes.coding import check_coding
 from gptools.genotypes.cohorts import roughly_missing
 from gptools.genotypes.imputed import is_imputed
 from gptools.mixed.additive import adjusted, without_family_effects
