@@ -158,9 +158,11 @@ def against_truncation(plan: pd.DataFrame, merit: pd.Series, usefulness: pd.Data
 
 def close_crosses(plan: pd.DataFrame, mating: Mating, progeny: str) -> list[str]:
     """A warning, if some outbred families of a plan have parents as related as full sibs."""
+    if progeny != "outbred":
+        return []
     parents = parent_uses(plan).index
     close = plan[mating.are_close(parents)[parents.get_indexer(plan["parent1"]), parents.get_indexer(plan["parent2"])]]
-    if progeny != "outbred" or close.empty:
+    if close.empty:
         return []
     names = examples(close["parent1"] + " x " + close["parent2"])
     return [f"Some crosses are of lines as related as full sibs: {names}. To rule them out, list them in `forbidden`."]

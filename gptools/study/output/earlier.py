@@ -67,10 +67,11 @@ class EarlierResults:
         markers = markers[markers["kept_after_thinning"]] if thinned else markers
         genotypes = self.study.samples_of(self.lines())
         genotypes = genotypes.take(markers=markers["row"].to_numpy()).filled(markers["fill"])
-        tables, saved = (self.table("split"), self.table("covariates")), self.by_stage["preprocess"].folder / KINSHIP
+        samples, saved = self.table("split"), self.by_stage["preprocess"].folder / KINSHIP
         if saved.exists() and markers["kept_after_thinning"].all():
-            genotypes = pooled(genotypes, tables[0].index, known=lambda: np.load(saved))
-        return Dataset(genotypes, *tables, self.study.parameters.groups_name, ungenotyped=self._ungenotyped())
+            genotypes = pooled(genotypes, samples.index, known=lambda: np.load(saved))
+        groups_column = self.study.parameters.groups_name
+        return Dataset(genotypes, samples, self.table("covariates"), groups_column, ungenotyped=self._ungenotyped())
 
     def _ungenotyped(self) -> Ungenotyped | None:
         if not self.by_stage["preprocess"].has_table("ungenotyped_lines"):
